@@ -1,0 +1,72 @@
+"""Map a function over blocks on threads, in order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+# Called with a label, the tasks done and the tasks in all.
+Progress = Callable[[str, int, int], None]
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _keep_freed_blocks() -> None:
+    # glibc returns freed memory to the system until it has seen a larger allocation freed
+    # (mallopt(3), M_MMAP_THRESHOLD). Without this, every temporary array costs page faults.
+    np.empty(30 * 2**20, dtype=np.uint8)
+
+
+def _quietly(function: Callable[[Task], Outcome], task: Task) -> Outcome:
+    # Overflow and NaN are ordinary in random draws; each method counts them itself.
+    with np.errstate(all="ignore"):
+        return function(task)
+
+
+class Executor:
+    def __init__(self, workers: int | None = None, progress: Progress | None = None) -> None:
+        self.workers = workers or available_cores()
+        self.progress = progress
+
+    def map(
+        self, function: Callable[[Task], Outcome], tasks: Sequence[Task], label: str
+    ) -> Iterator[Outcome]:
+        _keep_freed_blocks()
+        for done, outcome in enumerate(self._outcomes(function, tasks), start=1):
+            if self.progress:
+                self.progress(label, done, len(tasks))
+            yield outcome
+
+    def _outcomes(
+        self, function: Callable[[Task], Outcome], tasks: Sequence[Task]
+    ) -> Iterator[Outcome]:
+        if self.workers == 1 or len(tasks) <= 1:
+            yield from (_quietly(function, task) for task in tasks)
+            return
+        pool = ThreadPoolExecutor(self.workers)
+        pending: deque[Future[Outcome]] = deque()
+        try:
+            for task in tasks:
+                pending.append(pool.submit(_quietly, function, task))
+                # A short queue bounds the memory held by finished blocks.
+                if len(pending) > 4 * self.workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+# For work that is already inside a block.
+SERIAL = Executor(workers=1)

@@ -1,0 +1,1 @@
+"""The formula language: parse once, then evaluate, differentiate and inspect the same tree."""

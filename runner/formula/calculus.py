@@ -1,0 +1,76 @@
+"""Exact derivatives, and which names a formula is linear in."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache, lru_cache
+
+from runner.formula.functions import FUNCTIONS
+from runner.formula.parse import parse
+from runner.formula.tree import ONE, ZERO, Node, apply, rewrite, substitute, walk
+
+
+@cache
+def _rule(op: str, position: int) -> Node:
+    def resolved(node: Node) -> Node:
+        return apply(node.value, *node.args) if node.op == "call" else node
+
+    return rewrite(parse(FUNCTIONS[op].partials[position]), resolved)
+
+
+def _partial(node: Node, position: int) -> Node:
+    if node.op == "user":
+        differenced = (*node.value.differenced, position)
+        return Node("user", node.args, replace(node.value, differenced=differenced))
+    return substitute(_rule(node.op, position), dict(zip("xyz", node.args, strict=False)))
+
+
+@lru_cache(maxsize=4096)
+def derivative(root: Node, name: str) -> Node:
+    slopes: dict[Node, Node] = {}
+    for node in walk(root, stop=lambda node: name not in node.names):
+        if name not in node.names:
+            slopes[node] = ZERO
+        elif node.op == "name":
+            slopes[node] = ONE
+        elif node.op == "where":
+            # Selecting, not multiplying by zero, keeps a NaN in the unused branch out.
+            slopes[node] = apply("where", node.args[0], *(slopes[arg] for arg in node.args[1:]))
+        else:
+            terms = (
+                _partial(node, position) * slopes[arg]
+                for position, arg in enumerate(node.args)
+                if slopes[arg] is not ZERO
+            )
+            slopes[node] = sum(terms, ZERO)
+    return slopes[root]
+
+
+def is_linear(root: Node, names: Collection[str]) -> bool:
+    """Whether the formula is c0 + c1*name1 + ..., with no name inside any coefficient."""
+    for node in walk(root):
+        involved = [not arg.names.isdisjoint(names) for arg in node.args]
+        keeps_linearity = (
+            not any(involved)
+            or node.op in ("add", "subtract", "negative")
+            or (node.op == "multiply" and not all(involved))
+            or (node.op == "divide" and not involved[1])
+            or (node.op == "where" and not involved[0])
+        )
+        if not keeps_linearity:
+            return False
+    return True
+
+
+def linear_names(root: Node, candidates: Iterable[str]) -> list[str]:
+    """A set of the candidates in which the formula is jointly linear; earlier ones win."""
+    chosen: list[str] = []
+    for name in candidates:
+        if is_linear(root, [*chosen, name]):
+            chosen.append(name)
+    return chosen
+
+
+def linear_parts(root: Node, names: Collection[str]) -> list[Node]:
+    """The coefficient of each name, then the constant term, of a formula linear in them."""
+    constant = substitute(root, dict.fromkeys(names, ZERO))
+    return [*(derivative(root, name) for name in names), constant]

@@ -1,0 +1,66 @@
+"""Evaluate trees over arrays."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from runner.arrays import Values
+from runner.formula.functions import FUNCTIONS
+from runner.formula.tree import Node, replace, variable, walk
+
+
+class Program:
+    """Several formulas as one list of NumPy calls. Inputs broadcast against each other."""
+
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        nodes = list(walk(*outputs))
+        slot = {node: place for place, node in enumerate(nodes)}
+        self.constants = [np.float64(n.value) if n.op == "number" else None for n in nodes]
+        self.inputs = [(slot[node], node.value) for node in nodes if node.op == "name"]
+        self.outputs = [slot[node] for node in outputs]
+        last_user = {arg: node for node in nodes for arg in node.args}
+        kept = set(outputs)
+        self.steps = [
+            (
+                FUNCTIONS[node.op].compute if node.op in FUNCTIONS else node.value,
+                [slot[arg] for arg in node.args],
+                slot[node],
+                [slot[arg] for arg in node.args if last_user[arg] is node and arg not in kept],
+            )
+            for node in nodes
+            if node.args
+        ]
+
+    def __call__(self, values: Mapping[str, Values]) -> list[Values]:
+        slots: list[Values] = self.constants.copy()
+        for place, name in self.inputs:
+            slots[place] = values[name]
+        for compute, arguments, place, finished in self.steps:
+            slots[place] = compute(*[slots[argument] for argument in arguments])
+            # Freed at once, a temporary's memory is reused while it is still in cache.
+            for argument in finished:
+                slots[argument] = None
+        return [slots[place] for place in self.outputs]
+
+
+def evaluate(formula: Node, values: Mapping[str, Values]) -> Values:
+    return Program([formula])(values)[0]
+
+
+class StagedProgram:
+    """Two sets of formulas. The second waits for some `late` inputs and reuses the first's work."""
+
+    def __init__(
+        self, first: Sequence[Node], second: Sequence[Node], late: Collection[str]
+    ) -> None:
+        computed = {node for node in walk(*first) if node.args and node.names.isdisjoint(late)}
+        reused = [node for node in walk(*second, stop=computed.__contains__) if node in computed]
+        stand_ins = {node: variable(f"`reused {place}`") for place, node in enumerate(reused)}
+        self.carried = [stand_in.value for stand_in in stand_ins.values()]
+        self._first = Program([*reused, *first])
+        self.second = Program([replace(node, stand_ins) for node in second])
+
+    def first(self, values: Mapping[str, Values]) -> tuple[list[Values], dict[str, Values]]:
+        """The first results, and the extra inputs that `second` needs."""
+        results = self._first(values)
+        return results[len(self.carried) :], dict(zip(self.carried, results, strict=False))
