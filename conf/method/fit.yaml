@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - /observations
+
+_target_: runner.methods.fit.Fitter
+N: auto
+polish: true
+rounds: 0
+search_error: dimension
+loss: squared
+shared: []
+reference: null
+compare: {}
+unknowns: {}

@@ -1,0 +1,104 @@
+"""YAML in which every scalar stays as it was typed.
+
+YAML's own guesses turn NO into false, 010 into 8 and the label 001 into 1. Here the key that
+receives a value decides its type instead.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from runner.errors import InputError
+from runner.files import decoded, read_bytes
+
+MAX_BYTES = 2_000_000
+MAX_VALUES = 500_000
+MAX_DEPTH = 20
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+class _Loader(yaml.BaseLoader):
+    def fetch_flow_collection_start(self, token_class: Any) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise RecursionError
+        super().fetch_flow_collection_start(token_class)
+
+
+class _Converter:
+    def __init__(self) -> None:
+        self.values = 0
+
+    def convert(self, node: yaml.Node, depth: int = 0) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES:
+            raise InputError(f"It expands to more than {MAX_VALUES:,} values, which is the limit.")
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        if node.tag.rpartition(":")[2] not in ("str", "seq", "map"):
+            raise InputError(f"Line {node.start_mark.line + 1}: YAML tags are not allowed.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if not node.style and node.value in _NULLS else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.convert(item, depth + 1) for item in node.value]
+        return self._mapping(node, depth)
+
+    def _mapping(self, node: yaml.Node, depth: int) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key, line = key_node.value, key_node.start_mark.line + 1
+            if not isinstance(key, str):
+                raise InputError(f"Line {line}: a key must be plain text.")
+            value = self.convert(value_node, depth + 1)
+            if key in own:
+                raise InputError(f"Line {line}: '{key}' is given twice.")
+            if key == "<<" and isinstance(value, dict):
+                inherited |= value
+            else:
+                own[key] = value
+        return inherited | own
+
+
+def parse_yaml(text: str) -> Any:
+    try:
+        root = yaml.compose(text, Loader=_Loader)
+        return None if root is None else _Converter().convert(root)
+    except RecursionError:
+        raise InputError(f"It nests more than {MAX_DEPTH} deep, which is the limit.") from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        number = mark.line if mark else 0
+        line = [*text.split("\n"), ""][number]
+        hint = (
+            "Indent with spaces, not tabs."
+            if "\t" in line
+            else "Check the indentation, and put quotes round a value that starts with a sign "
+            "such as ` or *, or that holds ': '."
+        )
+        raise InputError(
+            f"Line {number + 1} is not valid YAML ({error.problem}). {hint}\n    {line[:100]}"
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"It is not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    # A word processor's no-break spaces and curly quotes are meant as the plain ones.
+    text = decoded(read_bytes(path, MAX_BYTES), path).translate(str.maketrans("\xa0“”", ' ""'))
+    try:
+        settings = parse_yaml(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} is not an experiment: expected lines such as 'method: fit'.")
+    return settings
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def dump_yaml(settings: dict[str, Any]) -> str:
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

@@ -1,0 +1,105 @@
+"""What the text in a column means: numbers, dates, or a missing value."""
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from runner.arrays import Array
+
+# Called with the index of a cell and what is wrong with it.
+Reject = Callable[[int, str], NoReturn]
+
+MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "None")
+_NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)?%?")
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+_WITH_POINT = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+){_EXPONENT}"
+_WITH_COMMA = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_EXPONENT}"
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+def looks_numeric(cell: str) -> bool:
+    return _NUMBER_LIKE.fullmatch(cell.strip()) is not None
+
+
+def looks_like_date(cell: str) -> bool:
+    return not looks_numeric(cell) or re.fullmatch(r"\d+\.\d\d?\.\d+", cell) is not None
+
+
+def decimal_mark(cell: str) -> str | None:
+    """'point' or 'comma' if the cell is a number under that convention only."""
+    point, comma = re.fullmatch(_WITH_POINT, cell), re.fullmatch(_WITH_COMMA, cell)
+    return None if bool(point) == bool(comma) else "point" if point else "comma"
+
+
+def to_numbers(cells: Array, decimal: str | None, hint: str | None, reject: Reject) -> Array:
+    """`decimal` is the user's word; `hint` is what the file's other columns show."""
+    texts = [_plain(text) for text in cells]
+    mark = decimal or next(filter(None, map(decimal_mark, texts)), hint)
+    pattern = re.compile(_WITH_COMMA if mark == "comma" else _WITH_POINT)
+    for place, text in enumerate(texts):
+        if not pattern.fullmatch(text):
+            problem = (
+                f"does not use the decimal {mark} of the other cells."
+                if decimal_mark(text)
+                else "is not a number. Correct it or, if it marks a missing value, "
+                "list it under data.missing."
+            )
+            reject(place, problem)
+        if mark is None and "," in text:
+            reject(
+                place,
+                "is ambiguous. Set data.decimal to comma if its comma is a decimal mark, "
+                "or to point if it separates thousands.",
+            )
+    spelling = str.maketrans(",", ".", ".") if mark == "comma" else str.maketrans("", "", ",")
+    return np.array([float(text.translate(spelling)) for text in texts])
+
+
+def _plain(text: str) -> str:
+    text = _TRUTHS.get(text.lower(), text).replace("−", "-")
+    return re.sub(r"(?<=\d)[' \xa0\u202f’](?=\d{3}(?!\d))", "", text)
+
+
+def evident_sentinel(values: Array) -> float | None:
+    """A run of nines, such as -99.99, that stands far from all the other values."""
+    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)):
+        if re.fullmatch(r"(-99+|999+)(\.9+|\.0)", str(extreme)):
+            rest = values[(values != extreme) & ~np.isnan(values)]
+            repeated = np.count_nonzero(values == extreme) > 1
+            if rest.size > 2 and (repeated or extreme < 0):
+                gap = np.abs(rest - extreme).min()
+                if gap > 2 * np.ptp(rest) or (extreme < 0 <= rest.min() and repeated):
+                    return float(extreme)
+    return None
+
+
+def to_dates(cells: pd.Series, order: str | None, reject: Reject) -> pd.Series:
+    year_first = cells.str.match(r"\d{4}").all()
+    choices = [False] if year_first else [order == "day_first"] if order else [True, False]
+    readings = [_dates(cells, day_first) for day_first in choices]
+    complete = [dates for dates in readings if dates.notna().all()]
+    if not complete:
+        best = max(readings, key=lambda dates: dates.count())
+        place = int(np.argmax(best.isna().to_numpy()))
+        reject(place, "is not a number, nor a date written like the others (2020-03-31 is safest).")
+    differs = (complete[0] != complete[-1]).to_numpy()
+    if differs.any():
+        reject(int(np.argmax(differs)), "is ambiguous. Set data.dates to day_first or month_first.")
+    return complete[0]
+
+
+def _dates(cells: pd.Series, day_first: bool) -> pd.Series:
+    with warnings.catch_warnings():
+        # pandas warns when the first cell overrules `dayfirst`, which is what is wanted here.
+        warnings.simplefilter("ignore", UserWarning)
+        return pd.to_datetime(cells, dayfirst=day_first, errors="coerce", utc=True)
+
+
+def to_years(dates: pd.Series) -> Array:
+    """Evenly running years of 365.2425 days, with 2000.0 at the start of 2000."""
+    origin = pd.Timestamp("2000-01-01", tz=dates.dt.tz)
+    return 2000 + ((dates - origin) / pd.Timedelta(days=365.2425)).to_numpy(float, na_value=np.nan)

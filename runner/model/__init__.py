@@ -1,0 +1,1 @@
+"""Equations bound to parameters and data."""

@@ -1,0 +1,108 @@
+"""What each name in a formula stands for."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.data.table import Table
+from runner.errors import InputError, suggestion
+from runner.formula.calls import label_test_name, resolve_call
+from runner.formula.functions import UserFunction
+from runner.formula.parse import parse
+from runner.formula.tree import Node, apply, number, rewrite, variable, walk
+
+
+@contextmanager
+def located(key: str) -> Iterator[None]:
+    """Start an error with the innermost key that it arose in."""
+    try:
+        yield
+    except _Located:
+        raise
+    except InputError as error:
+        raise _Located(f"{key}: {error}") from None
+
+
+class _Located(InputError):
+    pass
+
+
+class Scope:
+    def __init__(self, table: Table | None, functions: Mapping[str, UserFunction]) -> None:
+        self.table = table
+        self.functions = functions
+        self.meanings: dict[str, Node] = {}
+        # Calls that the model supplies: each takes the call, with its arguments bound.
+        self.macros: dict[str, Callable[[Node], Node]] = {}
+        self.used: set[str] = set()
+        self.label_tests: dict[str, tuple[str, str]] = {}
+
+    def formula(self, text: str, key: str) -> Node:
+        with located(key):
+            return self.bind(parse(text))
+
+    def bind(self, parsed: Node, local: Mapping[str, Node] | None = None) -> Node:
+        bound = rewrite(parsed, partial(self._resolve, local or {}))
+        for node in walk(bound):
+            if node.op == "text":
+                raise InputError(
+                    f'"{node.value}" is text, which can only be compared with a column by == '
+                    "or !=. Put `backticks` round a column's name."
+                )
+        return bound
+
+    def _resolve(self, local: Mapping[str, Node], node: Node) -> Node:
+        if node.op == "name":
+            return local.get(node.value) or self.meaning(node.value)
+        if node.op == "call":
+            macro = None if node.value in self.functions else self.macros.get(node.value.lower())
+            return macro(node) if macro else resolve_call(node, self.functions)
+        if node.op in ("equal", "not_equal") and any(arg.op == "text" for arg in node.args):
+            return self._label_test(node)
+        return node
+
+    def meaning(self, name: str) -> Node:
+        self.used.add(name)
+        if name in self.meanings:
+            return self.meanings[name]
+        columns = self.table.columns if self.table is not None else []
+        if name == "pi" and name not in columns:
+            return number(math.pi)
+        column = self.table.find(name) if self.table is not None else None
+        if column is not None:
+            return variable(column)
+        problem = "a parameter or a defined quantity"
+        if self.table is not None:
+            problem = f"a column of {self.table.source}, {problem}"
+        hint = suggestion(name, [*columns, *self.meanings], "known names")
+        raise InputError(f"'{name}' is not {problem}. {hint}".strip())
+
+    def _label_test(self, test: Node) -> Node:
+        column, label = sorted(test.args, key=lambda arg: arg.op == "text")
+        if self.table is None or column.op != "name" or column.value not in self.table.columns:
+            return test
+        name = label_test_name(column.value, label.value)
+        if name not in self.label_tests:
+            present = self.table.coded_labels(column.value)[1]
+            if label.value not in present:
+                hint = suggestion(label.value, present, "labels")
+                raise InputError(f'No row has {column.value} "{label.value}". {hint}')
+            self.label_tests[name] = (column.value, label.value)
+        return variable(name) if test.op == "equal" else apply("logical_not", variable(name))
+
+    def is_data(self, name: str) -> bool:
+        in_table = self.table is not None and name in self.table.columns
+        return name in self.label_tests or (in_table and name not in self.meanings)
+
+    def values(self, name: str, may_be_dates: bool = False) -> Array:
+        """A column, or a test on one, as floats with NaN where it is missing."""
+        assert self.table is not None
+        if name not in self.label_tests:
+            return self.table.numbers(name, may_be_dates)
+        column, label = self.label_tests[name]
+        codes, labels = self.table.coded_labels(column)
+        return np.append(labels == label, np.nan)[codes]

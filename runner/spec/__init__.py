@@ -1,0 +1,1 @@
+"""What an experiment may say, and the checks on it. Defaults live in conf/."""

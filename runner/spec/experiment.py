@@ -1,0 +1,257 @@
+"""The keys of an experiment, for each method."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from runner.numerics.losses import ROBUST_LOSSES
+from runner.spec.data import DataSpec
+from runner.spec.parameters import Parameter
+from runner.spec.values import (
+    AUTO_IS_NONE,
+    EMPTY_IS_MAPPING,
+    MAX_DRAWS,
+    Count,
+    Level,
+    Number,
+    Positive,
+    Section,
+    Text,
+    Texts,
+    Whole,
+    one_of,
+    to_list,
+    to_number,
+)
+
+MAX_PARAMETERS = 200
+MAX_LINES = 500
+MAX_RESAMPLES = 10**7
+
+
+def _to_lines(given: Any) -> list[str]:
+    entries = to_list(given)
+    if not all(isinstance(entry, str) for entry in entries):
+        raise ValueError("expected equations, one a line, such as y = a + b*x.")
+    lines: list[str] = []
+    for line in (line.strip() for entry in entries for line in entry.splitlines()):
+        if not line or line.startswith("#"):
+            continue
+        unfinished = lines and lines[-1].split("#")[0].rstrip().endswith((*"+-*/(,=",))
+        if unfinished or (lines and line[0] in "+-*/)"):
+            lines[-1] = f"{lines[-1].split('#')[0].rstrip()} {line}"
+        else:
+            lines.append(line)
+    return lines
+
+
+def _named_by_themselves(given: Any) -> Any:
+    return given if isinstance(given, dict) else {str(each): each for each in to_list(given)}
+
+
+def _to_statistics(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return _named_by_themselves(given)
+    # In {r: corr(x, y)} YAML ends the value at the comma and makes a key of the rest.
+    mended: dict[str, Any] = {}
+    for name, formula in given.items():
+        last = next(reversed(mended), "")
+        so_far = str(mended.get(last))
+        if formula is None and so_far.count("(") > so_far.count(")"):
+            mended[last] = f"{so_far}, {name}"
+        else:
+            mended[name] = formula
+    return mended
+
+
+def _to_span(given: Any) -> Any:
+    ends = [to_number(end) for end in to_list(given)]
+    if len(ends) > 2 or (len(ends) == 2 and ends[0] >= ends[1]):
+        raise ValueError("expected an end time, or [start, end] with the start first.")
+    return None if not ends else ends[0] if len(ends) == 1 else ends
+
+
+def _to_formats(given: Any) -> Any:
+    word = str(given).lower()
+    return [] if word in ("none", "false") else ["png"] if word == "true" else to_list(given)
+
+
+def _folder_name(name: str) -> str:
+    if re.search(r'[<>:"/\\|?*\x00-\x1f]', name) or not name.strip(". ") or len(name) > 100:
+        raise ValueError(
+            'it names a folder, so it needs 1 to 100 characters, none of < > : " / \\ | ? *.'
+        )
+    return name.strip().rstrip(".")
+
+
+Lines = Annotated[list[str], BeforeValidator(_to_lines), Field(max_length=MAX_LINES)]
+Parameters = Annotated[dict[Text, Parameter], EMPTY_IS_MAPPING, Field(max_length=MAX_PARAMETERS)]
+Statistics = Annotated[
+    dict[Text, Text], BeforeValidator(_to_statistics), Field(max_length=MAX_LINES)
+]
+Readings = Annotated[list[Number], BeforeValidator(to_list), Field(min_length=1)]
+AutoCount = Annotated[Count | None, AUTO_IS_NONE]
+
+
+class PlotSpec(Section):
+    x: Text | None = None
+    y: Text | None = None
+    color: Text | None = None
+    log_x: bool | None = None
+    x_label: Text | None = None
+    y_label: Text | None = None
+    # The most groups whose curves are drawn.
+    curves: Count = 96
+
+
+class Placement(Section):
+    """Where and how a run happens. None of this changes a result."""
+
+    output_dir: Text
+    workers: Annotated[Annotated[Whole, Field(ge=1, le=1024)] | None, AUTO_IS_NONE]
+    figures: Annotated[
+        list[Annotated[str, one_of("png", "svg", "pdf")]], BeforeValidator(_to_formats)
+    ]
+
+
+class Spec(Section):
+    method: str
+    name: Annotated[Text, AfterValidator(_folder_name)]
+    question: Text | None
+    data: DataSpec | None
+    model: Lines
+    parameters: Parameters
+    N: AutoCount
+    replicates: Annotated[Whole, Field(ge=1, le=10_000)]
+    seed: Annotated[Whole, Field(ge=0)]
+    level: Level
+    plot: Annotated[PlotSpec, EMPTY_IS_MAPPING]
+
+    @property
+    def draws(self) -> int:
+        return (self.N or 1) * self.replicates
+
+    def formulas(self) -> dict[str, str]:
+        """Every formula outside the model, by its key."""
+        return {"data.where": self.data.where} if self.data and self.data.where else {}
+
+    def column_names(self) -> list[str]:
+        """The columns that are named outside formulas."""
+        return [name for name in (self.plot.x, self.plot.color) if name]
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        limit = MAX_RESAMPLES if self.method == "bootstrap" else MAX_DRAWS
+        if self.draws > limit:
+            raise ValueError(f"N x replicates is {self.draws:,}; the limit is {limit:,}.")
+        return self
+
+
+class Normalization(Section):
+    """Conditions that pick out the control rows for 0% and 100%."""
+
+    zero: Text
+    hundred: Text
+    by: Texts = []
+
+
+class Alternative(Section):
+    """A rival model. What it leaves out is as in the main one."""
+
+    model: Lines | None = None
+    parameters: Parameters = {}
+    shared: Texts | None = None
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"model": given}
+
+
+class DataAnalysisSpec(Spec):
+    """What the methods that may fit a model to data have in common."""
+
+    group: Texts
+    cluster: Text | None
+    time: Text | None
+    weights: Text | None
+    sigma: Text | None
+    normalize: Normalization | None
+    ecx: Annotated[list[Annotated[Number, Field(gt=0, lt=100)]], BeforeValidator(to_list)]
+    absolute_response: Number | None
+
+    def formulas(self) -> dict[str, str]:
+        own = {"weights": self.weights, "sigma": self.sigma}
+        if self.normalize:
+            own |= {
+                "normalize.zero": self.normalize.zero,
+                "normalize.hundred": self.normalize.hundred,
+            }
+        return super().formulas() | {key: text for key, text in own.items() if text}
+
+    def column_names(self) -> list[str]:
+        return [*super().column_names(), *self.group, *filter(None, (self.cluster, self.time))]
+
+    @model_validator(mode="after")
+    def _check_errors(self) -> Self:
+        if self.weights and self.sigma:
+            raise ValueError("give weights (relative) or sigma (known errors), not both.")
+        return self
+
+
+class FitSpec(DataAnalysisSpec):
+    interval: Annotated[str, one_of("auto", "wald", "profile")]
+    shared: Texts
+    polish: bool
+    rounds: Annotated[Whole, Field(ge=0, le=50)]
+    search_error: Annotated[str, one_of("dimension", "sqrt")]
+    loss: Annotated[str, one_of("squared", *ROBUST_LOSSES)]
+    reference: Text | None
+    compare: Annotated[dict[Text, Alternative], BeforeValidator(_named_by_themselves)]
+    unknowns: Annotated[dict[Text, Readings], BeforeValidator(_named_by_themselves)]
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        for key in ("shared", "reference"):
+            if getattr(self, key) and not self.group:
+                raise ValueError(f"{key} needs group, the column that tells the curves apart.")
+        needs_polish = {
+            "shared": self.shared,
+            "compare": self.compare,
+            "a robust loss": self.loss != "squared",
+            "interval: profile": self.interval == "profile",
+        }
+        for key in (key for key, asked in needs_polish.items() if asked and not self.polish):
+            raise ValueError(f"{key} needs the exact minimum, so it needs polish: true.")
+        if self.cluster and self.interval == "profile":
+            raise ValueError("a profile interval cannot allow for cluster. Use interval: auto.")
+        return self
+
+
+class BootstrapSpec(DataAnalysisSpec):
+    N: Count
+    statistics: Statistics
+    interval: Annotated[str, one_of("auto", "basic", "percentile", "studentized", "exact", "wald")]
+    scheme: Annotated[str, one_of("auto", "iid", "block", "moving", "circular")]
+    block_length: AutoCount
+    search_N: AutoCount
+
+    def formulas(self) -> dict[str, str]:
+        return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}
+
+
+class SimulateSpec(Spec):
+    N: Count
+    statistics: Statistics
+    interval: Annotated[str, one_of("auto", "exact", "wald")]
+    sampler: Annotated[str, one_of("auto", "random")]
+    time: Annotated[Any, BeforeValidator(_to_span)]
+    solver: Annotated[str, one_of("auto", "euler")]
+    dt: Positive | None
+
+
+SPECS: dict[str, type[Spec]] = {
+    "fit": FitSpec,
+    "bootstrap": BootstrapSpec,
+    "simulate": SimulateSpec,
+}

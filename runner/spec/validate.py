@@ -1,0 +1,64 @@
+"""Check settings against a section, and report every mistake at once in plain words."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from runner.errors import InputError, suggestion
+from runner.spec.data import DataSpec
+from runner.spec.experiment import SPECS, Alternative, Normalization, Placement, PlotSpec
+from runner.spec.parameters import Parameter
+from runner.spec.values import Section
+
+SectionType = TypeVar("SectionType", bound=Section)
+
+ALL_KEYS = list(dict.fromkeys(k for s in (*SPECS.values(), Placement) for k in s.model_fields))
+_NESTED: dict[str, type[Section]] = {
+    "data": DataSpec,
+    "plot": PlotSpec,
+    "parameters": Parameter,
+    "normalize": Normalization,
+    "compare": Alternative,
+}
+_INTERNAL_KEYS = ("frame", "arguments")
+_MOST_LISTED = 20
+
+
+def unknown_key(key: str, known: list[str]) -> str:
+    if key == "_target_":
+        return "an experiment is data, and cannot name code to run."
+    if "=" in key or ":" in key:
+        return "this is not a known key. In a file, write 'key: value', with a space."
+    return f"this is not a known key. {suggestion(key, known, 'keys')}"
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    path = [str(part) for part in error["loc"]]
+    if error["type"] == "extra_forbidden":
+        known = list(_NESTED[path[0]].model_fields) if len(path) > 1 else ALL_KEYS
+        if path[0] != "parameters" and "parameters" in path[:-1]:
+            known = list(Parameter.model_fields)
+        problem = unknown_key(path[-1], [key for key in known if key not in _INTERNAL_KEYS])
+    elif error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = f"expected 'key: value' entries, not {repr(error['input'])[:60]}."
+    else:
+        problem = error["msg"].replace("Input should", "it should").replace(" after validation", "")
+        problem += f" (given: {str(error['input'])[:60]})."
+    return f"{'.'.join(path)}: {problem}" if path else problem
+
+
+def validated(section: type[SectionType], settings: Mapping[str, Any]) -> SectionType:
+    try:
+        return section.model_validate(dict(settings))
+    except ValidationError as error:
+        raise mistakes([_describe(each) for each in error.errors()]) from None
+
+
+def mistakes(problems: list[str]) -> InputError:
+    if len(problems) == 1:
+        return InputError(problems[0])
+    listed = "".join(f"\n  - {problem}" for problem in problems[:_MOST_LISTED])
+    return InputError(f"{len(problems)} mistakes:{listed}")
