@@ -1,0 +1,1 @@
+"""Least squares on a model's curves: the engine under the fit and the bootstrap."""

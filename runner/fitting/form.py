@@ -1,0 +1,124 @@
+"""A model in the coordinates that the solver works in, compiled for evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from runner.arrays import Array, Values
+from runner.formula.calculus import derivative, is_linear, linear_parts
+from runner.formula.program import Program, StagedProgram
+from runner.formula.tree import Node, apply, substitute, variable
+from runner.spec.parameters import Parameter
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """A point holds each parameter or, on a log scale, its logarithm."""
+
+    names: tuple[str, ...]
+    logged: tuple[bool, ...]
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Parameter]) -> Coordinates:
+        logged = tuple(each.scale == "log" for each in parameters.values())
+        plain = cls(tuple(parameters), logged, (), ())
+        bounds = plain.working(np.array([[each.min, each.max] for each in parameters.values()]))
+        return replace(plain, lower=tuple(bounds[:, 0]), upper=tuple(bounds[:, 1]))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def _by_parameter(self, values: Sequence[Values], like: Array) -> Array:
+        return np.array(values).reshape(-1, *[1] * (like.ndim - 1))
+
+    def working(self, natural: Array) -> Array:
+        logged = self._by_parameter(self.logged, natural)
+        return np.where(logged, np.log(np.maximum(natural, 0)), natural)
+
+    def natural(self, point: Array) -> Array:
+        return np.where(self._by_parameter(self.logged, point), np.exp(point), point)
+
+    def clipped(self, point: Array) -> Array:
+        return np.clip(point, *(self._by_parameter(b, point) for b in (self.lower, self.upper)))
+
+    def formula(self, natural: Node) -> Node:
+        logs = [name for name, logged in zip(self.names, self.logged, strict=True) if logged]
+        return substitute(natural, {name: apply("exp", variable(name)) for name in logs})
+
+    def values(self, point: Array) -> dict[str, Array]:
+        return dict(zip(self.names, point, strict=True))
+
+    def is_bounded(self, index: int) -> bool:
+        return bool(np.isfinite([self.lower[index], self.upper[index]]).any())
+
+
+@dataclass(frozen=True)
+class Form:
+    """Linear parameters are solved exactly at every point, and only the rest are stepped.
+
+    This is variable projection (Golub and Pereyra, 1973), with Kaufman's (1975) Jacobian.
+    """
+
+    coordinates: Coordinates
+    predicted: Node
+    solved: tuple[int, ...] = ()
+    held: tuple[int, ...] = ()
+    # Quantities that a profile may pull on.
+    pulled: tuple[Node, ...] = ()
+
+    def projected(self) -> Form:
+        """The same form, with as many parameters solved as the formulas allow."""
+        names, solved = self.coordinates.names, list[int]()
+        for index in range(len(names)):
+            trial = [names[each] for each in (*solved, index)]
+            if (
+                index not in self.held
+                and not self.coordinates.is_bounded(index)
+                and all(is_linear(each, trial) for each in (self.predicted, *self.pulled))
+            ):
+                solved.append(index)
+        return replace(self, solved=tuple(solved))
+
+    @cached_property
+    def plain(self) -> Form:
+        """The form in which every parameter is stepped."""
+        return replace(self, solved=(), held=())
+
+    @cached_property
+    def stepped(self) -> Array:
+        fixed = (*self.solved, *self.held)
+        return np.array([i for i in range(len(self.coordinates)) if i not in fixed], dtype=int)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        lower, upper = np.array([self.coordinates.lower, self.coordinates.upper])
+        return lower[self.stepped, None], upper[self.stepped, None]
+
+    def _linear_parts(self, formula: Node) -> list[Node]:
+        return linear_parts(formula, [self.coordinates.names[i] for i in self.solved])
+
+    def _slopes(self, formula: Node) -> list[Node]:
+        return [derivative(formula, self.coordinates.names[i]) for i in self.stepped]
+
+    @cached_property
+    def value(self) -> Program:
+        return Program([self.predicted])
+
+    @cached_property
+    def linear_parts(self) -> Program:
+        return Program(self._linear_parts(self.predicted))
+
+    @cached_property
+    def stages(self) -> list[StagedProgram]:
+        """For the curve, then each pulled quantity: its linear parts, and later its slopes."""
+        late = [self.coordinates.names[i] for i in self.solved]
+        return [
+            StagedProgram(self._linear_parts(each), self._slopes(each), late)
+            for each in (self.predicted, *self.pulled)
+        ]

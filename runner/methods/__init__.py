@@ -1,0 +1,1 @@
+"""Each method takes a problem and an executor, and returns plain-data findings."""

@@ -1,0 +1,3 @@
+from runner.methods.fit.fitter import Fitter
+
+__all__ = ["Fitter"]

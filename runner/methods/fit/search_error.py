@@ -1,0 +1,91 @@
+"""The part of a fit's error that more draws would remove."""
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.errors import InputError
+from runner.execution import Executor
+from runner.fitting.fit import Fit, Fitting
+from runner.fitting.history import Round
+from runner.fitting.plain_search import plain_search
+from runner.fitting.solve import Solution
+from runner.methods.fit.inference import Inference
+from runner.numerics.levenberg import Minimum
+
+DEFAULT_DRAWS = 100_000
+
+
+def unpolished_fit(fitting: Fitting, groups: Array, executor: Executor) -> Fit:
+    """The best draw of a plain search, taken as it is."""
+    curves, space, real = fitting.unsolved(groups, mirror=False)
+    for name in np.array(fitting.form.coordinates.names)[~space.has_range]:
+        raise InputError(f"parameters.{name}: with polish: false, it needs a range [low, high].")
+    settings = fitting.settings
+    sizes = (settings.draws or DEFAULT_DRAWS, settings.replicates, settings.rounds, settings.seed)
+    boxes = np.array([space.low, space.high])
+    histories, scatters = zip(
+        *(
+            plain_search(curves.take(np.array([curve])), boxes[:, :, curve], *sizes, executor)
+            for curve in range(len(groups))
+        ),
+        strict=True,
+    )
+    history = [Round.joined(stage) for stage in zip(*histories, strict=True)]
+    points = np.concatenate([stage.points for stage in history], axis=2)
+    costs = np.concatenate([stage.costs for stage in history], axis=1)
+    point = points[:, np.arange(len(groups)), costs.argmin(axis=1)]
+    scatter = np.full((*point.shape, max(each.shape[1] for each in scatters)), np.nan)
+    for curve, each in enumerate(scatters):
+        scatter[:, curve, : each.shape[1]] = each
+    if space.convention:
+        point, scatter = space.convention.restored(point), space.convention.restored(scatter)
+    best = Minimum(point, costs.min(axis=1), np.ones(len(groups), dtype=bool))
+    no_rival = Minimum(point, np.full(len(groups), np.inf), best.converged)
+    solution = Solution(best, no_rival, point, scatter, history)
+    return Fit(groups, curves, curves, space, solution, real, (), fitting.known_errors)
+
+
+def add_search_error(inferences: list[Inference], rule: str, polished: bool) -> None:
+    """The best of R searches in d dimensions is nearer by R^(-1/d), not by the usual R^(-1/2)."""
+    fit = inferences[0].uncertainty.fit
+    scatter = fit.solution.replicates
+    repeats = scatter.shape[2]
+    shrink = repeats ** (-0.5 if rule == "sqrt" else -1 / len(scatter))
+    for each in inferences:
+        values = each.quantity.at(scatter)
+        spread = (values - values[:, :1]).std(axis=1, ddof=1) if repeats > 1 else np.nan
+        each.estimate.mc_error[:] = spread * shrink if repeats > 1 or not polished else 0.0
+
+
+def judge_search(inferences: list[Inference], polished: bool) -> None:
+    fit = inferences[0].uncertainty.fit
+    near_edge = np.zeros(len(fit.groups), dtype=bool) if polished else _beyond_the_box(fit)
+    for each in inferences:
+        estimate = each.estimate
+        estimate.caution(
+            "The best draw is at the edge of a range, so the minimum may lie outside. "
+            "Widen the ranges, or use polish: true.",
+            near_edge,
+        )
+        estimate.caution(
+            "The replicates ended in different minima. Raise N."
+            if polished
+            else "The search error is not small beside the standard error. Raise N, add rounds, "
+            "or use polish: true.",
+            estimate.mc_error > 0.5 * estimate.se,
+        )
+
+
+def _beyond_the_box(fit: Fit) -> Array:
+    """Whether the best draw hugs an edge, or a Gauss-Newton step from it leaves the box."""
+    low, high = fit.solution.history[-1].box
+    point = fit.solution.history[-1].best_points()
+    gradient = np.einsum("png,ng->pg", fit.curves.jacobian(point), fit.curves.residuals(point))
+    root = fit.unit_spread.root
+    aim = point + np.einsum("pkg,qkg,qg->pg", root, root, gradient)
+    margin = 0.01 * (high - low)
+    return np.asarray(
+        ((np.minimum(point - margin, aim) < low) | (np.maximum(point + margin, aim) > high)).any(
+            axis=0
+        )
+    )

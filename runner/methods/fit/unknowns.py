@@ -1,0 +1,70 @@
+"""Read unknown samples off a standard curve, by inverting its prediction band."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.findings import Estimate
+from runner.methods.fit.bands import Bands
+
+
+def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) -> Array:
+    for _ in range(50):
+        middle = (inside + outside) / 2
+        found = is_inside(middle[None])[0]
+        inside, outside = np.where(found, middle, inside), np.where(found, outside, middle)
+    return inside
+
+
+def read_unknowns(bands: Bands, log_x: bool, unknowns: Mapping[str, list[float]]) -> list[Estimate]:
+    grid = bands.grid(log_x, 400)
+    return [_read(bands, grid, name, readings) for name, readings in unknowns.items()]
+
+
+def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estimate:
+    response = float(np.mean(bands.fitting.data.as_observed(np.array(readings))))
+    curves = np.arange(grid.shape[1])
+    above = bands.fitted(grid) > response
+    crossings = above[1:] != above[:-1]
+    place = crossings.argmax(axis=0)
+    side = above[place, curves]
+    x = _bisect(lambda at: (bands.fitted(at) > response) == side, *grid[[place, place + 1], curves])
+    estimate = Estimate(f"{bands.predictor}[{name}]", x)
+
+    def is_plausible(at: Array) -> Array:
+        band = bands.at(at, len(readings))
+        return np.asarray(np.abs(band.fitted - response) <= band.prediction)
+
+    crossed = crossings.any(axis=0)
+    plausible = is_plausible(grid)
+    # Without a crossing, an end of the curve may still be plausible, which bounds x on one side.
+    anchor = np.where(crossed, x, grid[plausible.argmax(axis=0), curves])
+    ends = [
+        np.where(
+            plausible[edge] | ~(crossed | plausible.any(0)),
+            np.nan,
+            _bisect(is_plausible, anchor, grid[edge]),
+        )
+        for edge in (0, -1)
+    ]
+    estimate.set_interval("inversion", *ends)
+    step = 1e-6 * (grid[place + 1, curves] - grid[place, curves])
+    band = bands.at(np.array([x, x + step]), len(readings))
+    slope = np.abs(band.fitted[1] - band.fitted[0]) / step
+    estimate.se[:] = band.prediction[0] / bands.batch.uncertainty.critical[bands.curves] / slope
+    estimate.mc_error[:] = 0.0
+
+    estimate.withhold(
+        "The standard curve itself is not determined.", ~bands.batch.usable[bands.curves]
+    )
+    estimate.withhold("The curve reaches this reading more than once.", crossings.sum(axis=0) > 1)
+    estimate.withhold(
+        "The reading lies outside the standards. Dilute the sample, or extend the standards.",
+        ~crossed,
+        keep_bounds=True,
+    )
+    estimate.caution(
+        "The interval runs past the standards on one side.", np.isnan(ends).any(axis=0)
+    )
+    return estimate
