@@ -1,0 +1,95 @@
+"""The command line: arguments in, an exit status out."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from runner import __version__
+from runner.errors import InputError
+
+HELP = """\
+mc-runner: curve fitting, the bootstrap and Monte Carlo simulation from a short YAML file.
+
+Usage (`mc-runner` is the same as `python -m runner`):
+  python -m runner experiment=hill              run a bundled experiment
+  python -m runner study.yaml                   run your own file
+  python -m runner study.yaml N=1e6 seed=2      override any key; nested: parameters.k=0.5
+  python -m runner -m study.yaml N=100,1000     sweep over the values
+
+  python -m runner list                         experiments, models, distributions, functions
+  python -m runner new data.csv [method=fit]    write a starting file for your data
+  python -m runner verify DIR                   run a saved folder again and compare
+  python -m runner report DIR                   redraw its figures and report
+  python -m runner resume DIR                   run the missing jobs of a sweep
+  python -m runner schema                       print the JSON Schema of experiment files
+
+Options:
+  -m, --multirun       sweep over comma-separated values, or range(start, stop, step)
+  --functions FILE.py  make the functions in FILE.py callable from formulas
+  --version, --help
+
+Results go to outputs/<name>/v001, v002, ... (change it with output_dir=...).
+Exit status: 0 it ran; 2 bad input; 1 a job failed, or verify found a difference.
+"""
+
+# The module that holds each command's function; imported only when it is wanted.
+_COMMANDS = {
+    "list": "catalogue",
+    "schema": "catalogue",
+    "new": "starter",
+    "verify": "saved",
+    "report": "saved",
+    "resume": "running",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. Overrides are written key=value; see --help.")
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("--functions", type=Path)
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("--version", action="store_true")
+    options = parser.parse_intermixed_args(arguments)
+    if options.version or options.help or not options.words:
+        print(f"mc-runner {__version__}" if options.version else HELP)
+        return 0
+
+    from runner.cli.request import Request
+
+    command = options.words.pop(0) if options.words[0] in _COMMANDS else "run"
+    request = Request.parse(options.words, options.multirun, options.functions)
+    module = import_module(f"runner.cli.{_COMMANDS.get(command, 'running')}")
+    return int(getattr(module, f"{command}_command")(request))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except BrokenPipeError:
+        return 0
+    except (OSError, MemoryError) as error:
+        return _fail(f"The run could not finish: {error or 'out of memory'}", 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+
+
+def _fail(message: str, status: int) -> int:
+    from runner.text import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    return status

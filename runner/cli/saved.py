@@ -1,0 +1,53 @@
+"""Commands that work on a saved folder."""
+
+import sys
+from pathlib import Path
+
+from runner.cli.request import Request
+from runner.cli.running import placement_of
+from runner.config.functions import load_functions
+from runner.output.reading import read_manifest, read_run
+from runner.report.publish import publish
+from runner.sweep.jobs import job_status
+from runner.sweep.summary import publish_sweep
+from runner.text import printable
+from runner.verify import RELATIVE_TOLERANCE, SE_TOLERANCE, verify
+
+
+def _runs(folder: Path) -> list[Path]:
+    """The folder itself, or the finished jobs of a sweep."""
+    manifest = read_manifest(folder)
+    if "jobs" not in manifest:
+        return [folder]
+    jobs = [folder / str(number) for number in range(manifest["jobs"])]
+    return [job for job in jobs if job_status(job)[0] == "complete"]
+
+
+def verify_command(request: Request) -> int:
+    folder, functions = (
+        Path(request.only_path("run folder")),
+        load_functions(request.functions_file),
+    )
+    differs = False
+    for run in _runs(folder):
+        outcome = verify(run, placement_of(request.fixed)[0], functions)
+        differs |= bool(outcome.differences)
+        print(f"{run}: {'differs' if outcome.differences else 'the data and the numbers match'}.")
+        for line in (*outcome.differences, *outcome.remarks):
+            print(f"  {printable(line)}")
+    print(
+        f"Tolerance: {RELATIVE_TOLERANCE:g} of each number, plus {SE_TOLERANCE:g} of its standard error."
+    )
+    return int(differs)
+
+
+def report_command(request: Request) -> int:
+    folder = Path(request.only_path("run folder"))
+    formats, runs = placement_of(request.fixed)[1].figures, _runs(folder)
+    faults = [fault for run in runs for fault in publish(read_run(run), run, formats)]
+    if runs != [folder]:
+        publish_sweep(folder.resolve(), formats)
+    for fault in faults:
+        print(printable(fault), file=sys.stderr)
+    print(f"Wrote {folder / 'report.html'}")
+    return int(bool(faults))

@@ -1,0 +1,99 @@
+"""One experiment, from its settings to its record. The command and the API both come through here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Protocol
+
+import numpy as np
+
+from runner.config.bundled import method_class
+from runner.config.experiment import Draft, Experiment, resolve
+from runner.errors import InputError, suggestion
+from runner.execution import Executor, Progress
+from runner.findings import Findings
+from runner.model.problem import Problem, build_problem
+from runner.record import Attachment, Record
+from runner.spec.experiment import Spec
+
+Functions = Mapping[str, Callable[..., Any]]
+
+
+class Method(Protocol):
+    """Made from a problem, which it checks; nothing heavy happens before `run`."""
+
+    def run(self, executor: Executor) -> Findings: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: Experiment
+    problem: Problem[Spec]
+    method: Method
+    origin: str
+    notes: list[str]
+    setup_seconds: float
+
+    def run(self, progress: Progress | None = None) -> Record:
+        placement = self.experiment.placement
+        started, clock = datetime.now(UTC), perf_counter()
+        executor = Executor(placement.workers, progress)
+        try:
+            with np.errstate(all="ignore"):
+                findings = self.method.run(executor)
+        except InputError as error:
+            raise InputError(f"{self.origin}{error}") from error.__cause__
+        table = self.problem.model.scope.table
+        findings.notes[:0] = [*self.notes, *(table.notes if table is not None else ())]
+        provenance = {
+            "started": started.isoformat(timespec="seconds"),
+            "placement": placement.model_dump() | {"workers": executor.workers},
+            "functions": sorted(self.problem.model.scope.functions),
+            "timings": {"setup_seconds": self.setup_seconds, "run_seconds": perf_counter() - clock},
+        }
+        config, inputs = _describe(self.problem)
+        return Record(findings, config, provenance, inputs)
+
+
+def prepare(draft: Draft, overrides: Mapping[str, Any], functions: Functions | None = None) -> Job:
+    clock = perf_counter()
+    try:
+        experiment = resolve(draft, overrides)
+        with np.errstate(all="ignore"):
+            problem = build_problem(experiment.spec, functions or {})
+            method = method_class(experiment.target)(problem)
+        notes = [*experiment.notes, *_unused_parameters(experiment, problem)]
+    except InputError as error:
+        raise InputError(f"{draft.origin}{error}") from error.__cause__
+    return Job(experiment, problem, method, draft.origin, notes, perf_counter() - clock)
+
+
+def _unused_parameters(experiment: Experiment, problem: Problem[Spec]) -> list[str]:
+    model, notes = problem.model, []
+    for name in model.unused:
+        hint = suggestion(
+            name,
+            [each for each in model.parameters if each not in model.unused],
+            "parameters in use",
+        )
+        # An override that changes nothing, or a near miss of a library name, is a slip.
+        if name in experiment.added_parameters or (model.library_uses and hint.startswith("Did")):
+            raise InputError(f"parameters.{name}: no formula uses this name. {hint}")
+        notes.append(f"The parameter '{name}' is unused: no formula mentions it.")
+    return notes
+
+
+def _describe(problem: Problem[Spec]) -> tuple[dict[str, Any], dict[str, Attachment]]:
+    """The settings as config.yaml will hold them, and the inputs to keep beside it."""
+    spec = problem.spec
+    config = spec.model_dump(exclude={"data": {"frame", "columns"}}, exclude_none=True)
+    config = {key: config.get(key) for key in type(spec).model_fields}
+    if spec.data is None or problem.whole_table is None:
+        return config, {}
+    if spec.data.path is not None:
+        path = Path(spec.data.path).expanduser().resolve()
+        return config, {"data.path": Attachment(path.name, problem.content, str(path))}
+    config["data"]["verbatim"] = True
+    return config, {"data.path": Attachment("data.csv", problem.whole_table.frame)}

@@ -1,0 +1,127 @@
+"""Tables as people read them, with digits that match the uncertainty."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_float_dtype, is_numeric_dtype
+
+# The tables that are shown beside the estimates, with their titles.
+HEADLINE_TABLES = {
+    "intervals": "Intervals side by side",
+    "bias": "Bias",
+    "coverage": "Measured coverage",
+    "comparison": "Comparison of models",
+    "rivals": "Rival minima",
+    "controls": "Controls",
+    "inputs": "Inputs",
+    "sensitivity": "Sensitivity",
+    "diagnostics": "Convergence",
+}
+
+
+@dataclass
+class Shown:
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    hidden: int
+    footnotes: list[str] = field(default_factory=list)
+
+
+def significant(value: float, digits: int) -> str:
+    if not math.isfinite(value):
+        return ""
+    text = f"{value:.{digits}g}"
+    return f"{float(text):.0f}" if "e+0" in text and abs(value) < 1e7 else text
+
+
+def to_uncertainty(value: float, uncertainty: float) -> str:
+    """Round to the second significant digit of the uncertainty."""
+    if not (math.isfinite(value) and 1e-10 * abs(value) < uncertainty < math.inf):
+        return significant(value, 7)
+    place = math.floor(math.log10(uncertainty)) - 1
+    size = max(abs(value), uncertainty)
+    if 1e-4 <= size < 1e7:
+        return f"{round(value, -place) + 0.0:.{max(-place, 0)}f}"
+    rounded = round(value, -place)
+    return f"{rounded:.{math.floor(math.log10(abs(rounded))) - place}e}" if rounded else "0"
+
+
+def _uncertainty(row: Any) -> float:
+    """For a lopsided interval, its shorter arm, so that neither end is rounded away."""
+    arms = (row.se, row.estimate - row.ci_low, row.ci_high - row.estimate)
+    return float(min((arm for arm in arms if arm > 0), default=math.nan))
+
+
+def interval_text(row: Any) -> str:
+    def end(value: float) -> str:
+        scale = _uncertainty(row)
+        if math.isnan(scale):
+            return significant(value, 3)
+        return to_uncertainty(value, min(scale, abs(value)) if 0 < row.ci_low < scale else scale)
+
+    if math.isnan(row.ci_high):
+        return "" if math.isnan(row.ci_low) else f"above {end(row.ci_low)}"
+    return (
+        f"below {end(row.ci_high)}"
+        if math.isnan(row.ci_low)
+        else f"{end(row.ci_low)} to {end(row.ci_high)}"
+    )
+
+
+def estimate_text(row: Any) -> str:
+    return to_uncertainty(row.estimate, _uncertainty(row))
+
+
+def shown_estimates(estimates: pd.DataFrame, level: float, most: int, exact: bool = False) -> Shown:
+    """With `exact`, the estimate keeps seven digits, for checking against another program."""
+    head = estimates.head(most)
+    footnotes = list(dict.fromkeys(note for note in head["note"] if note))
+    rows: list[Any] = list(head.itertuples())
+    leading = list(head.columns[: head.columns.get_loc("name")])  # type: ignore[misc]
+    columns = {
+        **{name: [_cell(value) for value in head[name]] for name in leading},
+        "name": [row.name for row in rows],
+        "estimate": [significant(row.estimate, 7) if exact else estimate_text(row) for row in rows],
+        "se": [significant(row.se, 4 if exact else 2) for row in rows],
+        f"{100 * level:g}% interval": [interval_text(row) for row in rows],
+        "method": [row.interval for row in rows],
+        "MC error": [significant(row.mc_error, 2) for row in rows],
+        "verdict": [
+            row.verdict + (f" [{footnotes.index(row.note) + 1}]" if row.note else "")
+            for row in rows
+        ],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells) or name == "estimate"}
+    numeric = [
+        name in ("estimate", "se", "MC error") or name.endswith("interval") for name in columns
+    ]
+    body = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Shown(list(columns), numeric, body, len(estimates) - len(head), footnotes)
+
+
+def _cell(value: Any) -> str:
+    return significant(value, 7) if isinstance(value, float) else str(value)
+
+
+def shown_table(table: pd.DataFrame, most: int) -> Shown:
+    head = table.head(most)
+    columns = {
+        str(name): [
+            significant(v, 2 if "mc_error" in str(name) else 4)
+            if is_float_dtype(column)
+            else str(v)
+            for v in column
+        ]
+        for name, column in head.items()
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    body = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Shown(
+        list(columns),
+        [is_numeric_dtype(head[name]) for name in columns],
+        body,
+        len(table) - len(head),
+    )

@@ -1,0 +1,1 @@
+"""Many jobs of one experiment, with a summary."""

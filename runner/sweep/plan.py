@@ -1,0 +1,90 @@
+"""Which jobs a sweep has. Its folder's config.yaml holds the plan, so it can be resumed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from runner.config.experiment import Draft, paths_in, read_draft
+from runner.config.overrides import MAX_JOBS, overridden
+from runner.errors import InputError
+from runner.job import Functions, Job, prepare
+from runner.output.folder import keep_input, write_config
+from runner.record import Attachment
+from runner.spec.experiment import Placement
+
+# Swept like a key, but it chooses the file that the other keys change.
+EXPERIMENT = "experiment"
+
+
+@dataclass(frozen=True)
+class Plan:
+    draft: Draft
+    fixed: Mapping[str, Any]
+    swept: Mapping[str, list[Any]]
+
+    def __post_init__(self) -> None:
+        if prod(map(len, self.swept.values())) > MAX_JOBS:
+            raise InputError(f"The sweep has more than {MAX_JOBS:,} jobs, which is the limit.")
+        for key, values in self.swept.items():
+            if not values:
+                raise InputError(f"{key}: the sweep has no values.")
+            if key in ("name", *Placement.model_fields):
+                raise InputError(f"{key} changes no result, so it cannot be swept.")
+
+    @classmethod
+    def stored_in(cls, folder: Path, fixed: Mapping[str, Any]) -> "Plan":
+        draft = read_draft(folder / "config.yaml")
+        return cls(replace(draft, origin=""), fixed, draft.sweep)
+
+    @property
+    def jobs(self) -> list[dict[str, Any]]:
+        return [
+            dict(zip(self.swept, values, strict=True)) for values in product(*self.swept.values())
+        ]
+
+    def prepare(self, values: Mapping[str, Any], functions: Functions) -> Job:
+        overrides, draft = {**self.fixed, **values}, self.draft
+        if EXPERIMENT in overrides:
+            overrides = {k: v for k, v in draft.settings.items() if k != "name"} | overrides
+            draft = read_draft(str(overrides.pop(EXPERIMENT)))
+        return prepare(draft, overrides, functions)
+
+    def first_valid_job(self, functions: Functions) -> Job:
+        """If every job is refused, the fault is in the experiment and not in a swept value."""
+        errors = []
+        for values in self.jobs:
+            try:
+                return self.prepare(values, functions)
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def store(self, folder: Path) -> None:
+        """With copies of the data, so that resumed jobs read what the first ones did."""
+
+        def copied(path: str) -> str:
+            source = Path(path).expanduser().resolve()
+            if not source.is_file():
+                return str(source)
+            return str(keep_input(folder, Attachment(source.name, None, str(source)))["path"])
+
+        settings = dict(self.draft.settings)
+        for key, value in self.fixed.items():
+            settings = (
+                settings | {key: value}
+                if EXPERIMENT in self.swept
+                else overridden(settings, key, value)
+            )
+        settings = {
+            key: paths_in(key, value, copied)
+            for key, value in settings.items()
+            if key not in ("hydra", *Placement.model_fields)
+        }
+        params = {
+            key: [paths_in(key, each, copied) for each in values]
+            for key, values in self.swept.items()
+        }
+        write_config(folder, settings | {"hydra": {"sweeper": {"params": params}}})

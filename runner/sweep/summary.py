@@ -1,0 +1,100 @@
+"""A sweep's table, figures and report, from what its jobs left on disk."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from runner.findings import COLUMNS, NUMBER_COLUMNS
+from runner.output.csv_files import read_table
+from runner.output.folder import write_charts, write_manifest, write_tables
+from runner.output.reading import read_manifest
+from runner.report.page import MOST_ROWS, render
+from runner.report.publish import write_exports, write_figures, write_page
+from runner.report.tables import Shown, shown_estimates
+from runner.spec.values import to_level
+from runner.sweep.charts import sweep_charts
+from runner.sweep.jobs import job_status
+from runner.sweep.plan import Plan
+
+_OWN_COLUMNS = ("status", "error", *COLUMNS, "job")
+
+
+@dataclass(frozen=True)
+class Summary:
+    table: pd.DataFrame
+    keys: list[str]
+    failures: list[str]
+    level: float
+
+    def shown(self, most: int) -> Shown:
+        done = self.table[self.table["status"] == "complete"]
+        return shown_estimates(done[["job", *self.keys, *COLUMNS]], self.level, most)
+
+
+def _label(value: Any, folder: Path) -> str:
+    text = value if isinstance(value, str) else json.dumps(value).replace('"', "")
+    return (
+        text.removeprefix(str(folder / "data")).lstrip("/\\")
+        if text.startswith(str(folder))
+        else text
+    )
+
+
+def collect(folder: Path, plan: Plan) -> Summary:
+    keys = {
+        key: f"sweep.{key}" if key in _OWN_COLUMNS or key.startswith("group.") else key
+        for key in plan.swept
+    }
+    parts, failures = [], []
+    for number, values in enumerate(plan.jobs):
+        job = folder / str(number)
+        status, error = job_status(job)
+        labels = {keys[key]: _label(value, folder) for key, value in values.items()}
+        if status == "complete":
+            rows = read_table(job / "estimates.csv", read_manifest(job)["tables"]["estimates"])
+        else:
+            rows = pd.DataFrame(
+                [{name: float("nan") if name in NUMBER_COLUMNS else "" for name in COLUMNS}]
+            )
+            described = ", ".join(f"{key}={label}" for key, label in labels.items())
+            failures.append(f"Job {number} ({described}): {error}")
+        lead = pd.DataFrame(labels | {"status": status, "error": error}, index=rows.index)
+        parts.append(pd.concat([lead, rows.assign(job=number)], axis=1))
+    level = to_level(plan.draft.settings.get("level") or 0.95)
+    return Summary(pd.concat(parts, ignore_index=True), list(keys.values()), failures, level)
+
+
+def publish_sweep(folder: Path, formats: Sequence[str]) -> Summary:
+    plan = Plan.stored_in(folder, {})
+    summary, settings = collect(folder, plan), plan.draft.settings
+    write_tables(folder, {"summary": summary.table})
+    charts = sweep_charts(summary.table, summary.keys)
+    write_charts(folder, charts)
+    pictures, faults = write_figures(charts, folder, formats)
+    write_exports(folder, {"summary": summary.shown(4 * MOST_ROWS)})
+    page = render(
+        "sweep.html",
+        name=settings["name"],
+        question=settings.get("question")
+        or f"How do the estimates change with {' and '.join(plan.swept)}?",
+        total=len(plan.jobs),
+        failures=summary.failures,
+        pictures=pictures,
+        faults=faults,
+        estimates=summary.shown(MOST_ROWS),
+    )
+    write_page(folder, page)
+    return summary
+
+
+def finish_sweep(folder: Path, formats: Sequence[str]) -> Summary:
+    summary = publish_sweep(folder, formats)
+    jobs = int(summary.table["job"].max()) + 1
+    write_manifest(
+        folder, "failed" if summary.failures else "complete", jobs=jobs, failures=summary.failures
+    )
+    return summary
