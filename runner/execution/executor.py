@@ -4,15 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from functools import cache
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 # Called with a label, the tasks done and the tasks in all.
-Progress = Callable[[str, int, int], None]
+Progress = Callable[[str, float, float], None]
 
 
 def available_cores() -> int:
@@ -38,6 +39,15 @@ class Executor:
     def __init__(self, workers: int | None = None, progress: Progress | None = None) -> None:
         self.workers = workers or available_cores()
         self.progress = progress
+
+    def reporting(self, before: float, share: float) -> Self:
+        """The same workers, for a part of some larger task whose progress is the one to show."""
+        part, progress = copy(self), self.progress
+        if progress:
+            part.progress = lambda label, done, total: progress(
+                label, before + share * done / total, 1
+            )
+        return part
 
     def map(
         self, function: Callable[[Task], Outcome], tasks: Sequence[Task], label: str

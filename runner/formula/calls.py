@@ -32,7 +32,11 @@ def resolve_call(call: Node, user_functions: Mapping[str, UserFunction]) -> Node
         )
     if keywords:
         raise InputError(f"{name}() does not take the named argument '{next(iter(keywords))}'.")
-    _check_arity(name, args, len(FUNCTIONS[name].partials) if name in FUNCTIONS else 1)
+    _check_arity(
+        name,
+        args,
+        len(FUNCTIONS[name].partials) if name in FUNCTIONS else 1 + (name == "rolling_mean"),
+    )
     return apply(name, *args) if name in FUNCTIONS else Node("over_time", args, name)
 
 

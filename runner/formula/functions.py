@@ -55,6 +55,10 @@ def _special(name: str) -> Callable[..., Values]:
     return compute
 
 
+def _polygamma(order: Values, x: Values) -> Values:
+    return _special("polygamma")(int(order), x) if order else _special("digamma")(x)
+
+
 def _phi(order: Values, z: Values) -> Values:
     """sum_j z^j / (j + order)!, which solves linear ODEs without cancellation near z = 0."""
     order, z = int(order), np.asarray(z)
@@ -125,6 +129,10 @@ FUNCTIONS: dict[str, Function] = {
     "logical_not": _test(np.logical_not, arity=1),
     "logical_and": Function(_both, ("0", "0")),
     "logical_or": Function(_either, ("0", "0")),
+    "gammaln": _unary(_special("gammaln"), "_polygamma(0, x)"),
+    "_polygamma": Function(_polygamma, ("0", "_polygamma(x + 1, y)")),
+    # The earlier of two waits, ignoring the second if it is past or undefined.
+    "_sooner": Function(lambda x, y: np.where((y >= 0) & (y < x), y, x), ("0", "0")),
     "_phi": Function(_phi, ("0", "_phi(x, y) - x*_phi(x + 1, y)")),
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from runner.arrays import Values
+from runner.arrays import Array, Values
 from runner.formula.functions import FUNCTIONS
 from runner.formula.tree import Node, replace, variable, walk
 
@@ -64,3 +64,11 @@ class StagedProgram:
         """The first results, and the extra inputs that `second` needs."""
         results = self._first(values)
         return results[len(self.carried) :], dict(zip(self.carried, results, strict=False))
+
+
+def stacked(results: Sequence[Values], size: int) -> Array:
+    """A program's results as the rows of one array, with constants repeated."""
+    rows = np.empty((len(results), size))
+    for row, values in zip(rows, results, strict=True):
+        row[:] = values
+    return rows

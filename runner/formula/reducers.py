@@ -135,4 +135,4 @@ REDUCERS: dict[str, Reducer] = {
     ),
 }
 
-TIME_REDUCERS = ("time_mean", "time_max", "time_min", "integral", "final")
+TIME_REDUCERS = ("time_mean", "time_max", "time_min", "integral", "final", "rolling_mean")

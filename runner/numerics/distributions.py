@@ -28,6 +28,8 @@ class Distribution:
     quantile: Callable[[Array], Array]
     of_normal: Callable[[Array], Array] | None = None
     sample: Callable[[np.random.Generator, int], Array] | None = None
+    # Given for discrete laws, whose quantile function is too rough to integrate.
+    mean: float | None = None
 
     def from_uniform(self, uniform: Array) -> Array:
         return self.quantile(np.clip(uniform, _EDGE, 1 - _EDGE))
@@ -52,13 +54,28 @@ class Distribution:
         return high
 
 
+@dataclass(frozen=True)
+class Likelihood:
+    """How to fit a family to a column x, as formulas."""
+
+    # Each argument's estimate or, if there is a density to maximise, its starting value.
+    estimates: Mapping[str, str]
+    log_density: str | None = None
+    support: str = "1"
+
+
 Form = Callable[..., Distribution]
 FAMILIES: dict[str, list[Form]] = {}
+LIKELIHOODS: dict[str, Likelihood] = {}
 
 
-def family(name: str) -> Callable[[Form], Form]:
+def family(name: str, likelihood: Likelihood | None = None) -> Callable[[Form], Form]:
+    """The likelihood, if any, goes with a family's first form."""
+
     def register(form: Form) -> Form:
         FAMILIES.setdefault(name, []).append(form)
+        if likelihood:
+            LIKELIHOODS[name] = likelihood
         return form
 
     return register
@@ -83,13 +100,16 @@ def _transformed_normal(transform: Callable[[Array], Array]) -> Distribution:
     return Distribution(lambda u: transform(special.ndtri(u)), of_normal=transform)
 
 
-@family("normal")
+@family("normal", Likelihood({"mean": "mean(x)", "sd": "sqrt(_moment2(x))"}))
 def normal(mean: float, sd: float) -> Distribution:
     _positive(sd=sd)
     return _transformed_normal(lambda z: mean + sd * z)
 
 
-@family("lognormal")
+@family(
+    "lognormal",
+    Likelihood({"median": "geomean(x)", "sigma_log": "sqrt(_moment2(log(x)))"}, support="x > 0"),
+)
 def lognormal(median: float, sigma_log: float) -> Distribution:
     _positive(median=median, sigma_log=sigma_log)
     return _transformed_normal(lambda z: median * np.exp(sigma_log * z))
@@ -113,13 +133,13 @@ def _lognormal_by_factor(median: float, gsd: float) -> Distribution:
     return lognormal(median, math.log(gsd))
 
 
-@family("uniform")
+@family("uniform", Likelihood({"low": "min(x)", "high": "max(x)"}))
 def uniform(low: float, high: float) -> Distribution:
     _ordered(low, high)
     return Distribution(lambda u: low + (high - low) * u)
 
 
-@family("loguniform")
+@family("loguniform", Likelihood({"low": "min(x)", "high": "max(x)"}, support="x > 0"))
 def loguniform(low: float, high: float) -> Distribution:
     _positive(low=low)
     _ordered(low, high)
@@ -139,7 +159,17 @@ def triangular(low: float, mode: float, high: float) -> Distribution:
     return Distribution(quantile)
 
 
-@family("beta")
+@family(
+    "beta",
+    Likelihood(
+        {
+            "alpha": "mean(x)*abs(mean(x)*(1 - mean(x))/var(x) - 1)",
+            "beta": "(1 - mean(x))*abs(mean(x)*(1 - mean(x))/var(x) - 1)",
+        },
+        "(alpha - 1)*log(x) + (beta - 1)*log1p(-x) + (gammaln(alpha + beta) - gammaln(alpha) - gammaln(beta))",
+        support="0 < x < 1",
+    ),
+)
 def beta(alpha: float, beta: float, low: float = 0.0, high: float = 1.0) -> Distribution:
     _positive(alpha=alpha, beta=beta)
     _ordered(low, high)
@@ -163,7 +193,14 @@ def pert(low: float, mode: float, high: float) -> Distribution:
     return beta(1 + 4 * peak, 5 - 4 * peak, low, high)
 
 
-@family("gamma")
+@family(
+    "gamma",
+    Likelihood(
+        {"shape": "mean(x)^2/var(x)", "scale": "var(x)/mean(x)"},
+        "(shape - 1)*log(x) - x/scale - (gammaln(shape) + shape*log(scale))",
+        support="x > 0",
+    ),
+)
 def gamma(shape: float, scale: float) -> Distribution:
     _positive(shape=shape, scale=scale)
     return Distribution(
@@ -184,13 +221,20 @@ def _gamma_by_moments(mean: float, sd: float) -> Distribution:
     return gamma((mean / sd) ** 2, sd**2 / mean)
 
 
-@family("weibull")
+@family(
+    "weibull",
+    Likelihood(
+        {"shape": "1.28/sd(log(x))", "scale": "geomean(x)*exp(0.45*sd(log(x)))"},
+        "log(shape) + shape*log(x/scale) - exp(shape*log(x/scale))",
+        support="x > 0",
+    ),
+)
 def weibull(shape: float, scale: float) -> Distribution:
     _positive(shape=shape, scale=scale)
     return Distribution(lambda u: scale * (-np.log1p(-u)) ** (1 / shape))
 
 
-@family("exponential")
+@family("exponential", Likelihood({"mean": "mean(x)"}, support="x >= 0"))
 def exponential(mean: float) -> Distribution:
     _positive(mean=mean)
     return Distribution(lambda u: -mean * np.log1p(-u))
@@ -202,7 +246,14 @@ def _exponential_by_rate(rate: float) -> Distribution:
     return exponential(1 / rate)
 
 
-@family("student_t")
+@family(
+    "student_t",
+    Likelihood(
+        {"df": "5", "location": "median(x)", "scale": "0.75*sd(x)"},
+        "gammaln((df + 1)/2) - gammaln(df/2) - log(scale*sqrt(df)) "
+        "- (df + 1)/2*log1p(((x - location)/scale)^2/df)",
+    ),
+)
 def student_t(df: float, location: float = 0.0, scale: float = 1.0) -> Distribution:
     _positive(df=df, scale=scale)
     return Distribution(
@@ -211,12 +262,25 @@ def student_t(df: float, location: float = 0.0, scale: float = 1.0) -> Distribut
     )
 
 
-@family("gumbel")
+_GUMBEL_MOMENTS = {"location": "mean(x) - 0.45*sd(x)", "scale": "0.78*sd(x)"}
+
+
+@family(
+    "gumbel",
+    Likelihood(_GUMBEL_MOMENTS, "-log(scale) - (x - location)/scale - exp((location - x)/scale)"),
+)
 def gumbel(location: float, scale: float) -> Distribution:
     return gev(location, scale, 0.0)
 
 
-@family("gev")
+@family(
+    "gev",
+    Likelihood(
+        _GUMBEL_MOMENTS | {"shape": "0.03"},
+        "-log(scale) - (1 + 1/shape)*log1p(shape*(x - location)/scale) "
+        "- exp(-log1p(shape*(x - location)/scale)/shape)",
+    ),
+)
 def gev(location: float, scale: float, shape: float) -> Distribution:
     """A positive shape is a heavy upper tail (the sign that Coles uses; SciPy's c is -shape)."""
     _positive(scale=scale)
@@ -230,13 +294,16 @@ def choice(values: list[float], weights: list[float] | None = None) -> Distribut
     _require(chances.min() >= 0 < chances.sum(), "weights must be zero or more, and not all zero.")
     order = np.argsort(values)
     ordered, below = np.array(values, dtype=float)[order], np.cumsum(chances[order])
-    return Distribution(lambda u: ordered[np.searchsorted(below[:-1] / below[-1], u)])
+    return Distribution(
+        lambda u: ordered[np.searchsorted(below[:-1] / below[-1], u)],
+        mean=np.average(values, weights=chances),
+    )
 
 
-@family("bernoulli")
+@family("bernoulli", Likelihood({"p": "mean(x)"}, support="x == 0 or x == 1"))
 def bernoulli(p: float) -> Distribution:
     _require(0 <= p <= 1, "p must lie between 0 and 1.")
-    return Distribution(lambda u: (u > 1 - p).astype(float))
+    return Distribution(lambda u: (u > 1 - p).astype(float), mean=p)
 
 
 def _counts_near(mean: float, sd: float, most: float = math.inf) -> Array:
@@ -245,7 +312,10 @@ def _counts_near(mean: float, sd: float, most: float = math.inf) -> Array:
 
 
 def _tabulated(counts: Array, at_most: Array) -> Distribution:
-    return Distribution(lambda u: counts[np.searchsorted(at_most[:-1], u)])
+    return Distribution(
+        lambda u: counts[np.searchsorted(at_most[:-1], u)],
+        mean=counts @ np.diff(at_most, prepend=0),
+    )
 
 
 @family("binomial")
@@ -256,7 +326,7 @@ def binomial(n: float, p: float) -> Distribution:
     return _tabulated(counts, special.bdtr(counts, int(n), p))
 
 
-@family("poisson")
+@family("poisson", Likelihood({"mean": "mean(x)"}, support="x >= 0 and x == floor(x)"))
 def poisson(mean: float) -> Distribution:
     _positive(mean=mean)
     counts = _counts_near(mean, math.sqrt(mean))
@@ -277,6 +347,18 @@ def argument_sets(name: str) -> list[str]:
         return ", ".join(p.name if p.default is p.empty else f"[{p.name}]" for p in parameters)
 
     return [listed(form) for form in FAMILIES[name]]
+
+
+def bounded(whole: Distribution, low: float, high: float) -> Distribution:
+    return truncated(whole, low, high) if math.isfinite(low) or math.isfinite(high) else whole
+
+
+def empirical(values: Array) -> Distribution:
+    ordered = np.sort(values)
+    return Distribution(
+        lambda u: ordered[np.minimum(u * len(ordered), len(ordered) - 1).astype(int)],
+        mean=ordered.mean(),
+    )
 
 
 def family_name(given: str) -> str:
@@ -307,6 +389,6 @@ def make_distribution(
             whole = form(**arguments)
         except OverflowError:
             raise InputError(f"the arguments of {name} are too large.") from None
-        return truncated(whole, low, high) if math.isfinite(low) or math.isfinite(high) else whole
+        return bounded(whole, low, high)
     options = " or ".join(f"({each})" for each in argument_sets(name))
     raise InputError(f"{name} takes {options}, but was given ({', '.join(arguments)}).")

@@ -14,11 +14,10 @@ def critical_value(level: float, dof: Values = np.inf) -> Values:
     return -quantiles[places].reshape(np.shape(dof))
 
 
-def clopper_pearson(hits: float, trials: float, level: float) -> tuple[float, float]:
+def clopper_pearson(hits: Values, trials: Values, level: float) -> tuple[Values, Values]:
     tail = (1 - level) / 2
-    low = special.betaincinv(hits, trials - hits + 1, tail) if hits > 0 else 0.0
-    high = special.betaincinv(hits + 1, trials - hits, 1 - tail) if hits < trials else 1.0
-    return float(low), float(high)
+    low = np.where(hits > 0, special.betaincinv(hits, trials - hits + 1, tail), 0.0)
+    return low, np.where(hits < trials, special.betaincinv(hits + 1, trials - hits, 1 - tail), 1.0)
 
 
 def quantile_ranks(size: int, probability: float, level: float) -> tuple[int, int]:

@@ -19,7 +19,7 @@ class ProgressBar:
         self._due = monotonic() + (_PATIENCE_SECONDS if self._terminal else _LOG_SECONDS)
         self._bar: Progress | None = None
 
-    def __call__(self, label: str, done: int, total: int) -> None:
+    def __call__(self, label: str, done: float, total: float) -> None:
         if monotonic() < self._due:
             return
         if not self._terminal:

@@ -90,6 +90,10 @@ def _draw_layer(axes: Axes, layer: Layer, small: bool) -> Artist:
             rows = np.arange(len(x)) + 0.22 * category
             axes.hlines(rows, y, layer.y2, color=color, linewidth=1.5)
             return axes.plot(x, rows, "o", color=color, markersize=4)[0]
+        case "bars_across":
+            rows = np.arange(len(x)) + 0.36 * category - 0.18
+            axes.hlines(rows, y, layer.y2, color=_ROLES["result"], linewidth=1, zorder=3)
+            return axes.barh(rows, x, 0.34, color=color)[0]
         case "heat":
             cells = np.reshape(layer.y2, (len(y), len(x)))
             mesh = axes.pcolormesh(np.arange(len(x)), np.arange(len(y)), cells, cmap="viridis")
@@ -144,8 +148,8 @@ def draw(chart: Chart) -> Figure:
     width, height = {1: (4.6, 2.9), 2: (2.7, 2.2), 3: (1.75, 1.55)}.get(columns, (1.4, 1.1))
     names = [row for panel in chart.panels for row in panel.rows]
     left = max(_LEFT, 0.35 + 0.075 * min(max(map(len, names), default=0), 28))
-    if any(layer.kind == "ranges" for layer in first.layers):
-        height = max(0.2 * max(len(panel.rows) for panel in chart.panels), 0.9)
+    if first.rows and not first.columns:
+        height = max(0.2 * len(first.layers) ** 0.5 * max(len(panel.rows) for panel in chart.panels), 0.9)
     above = _ABOVE + 0.15 * any(panel.title for panel in chart.panels)
     cell_width, cell_height = left + width + _RIGHT, _BELOW + height + above
     labels = [

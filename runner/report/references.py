@@ -13,6 +13,16 @@ REFERENCES = {
     "Application. Cambridge University Press.",
     "Politis and White 2004": "Politis DN, White H (2004). Automatic block-length selection for "
     "the dependent bootstrap. Econometric Reviews 23, 53-70.",
+    "Dormand and Prince 1980": "Dormand JR, Prince PJ (1980). A family of embedded Runge-Kutta "
+    "formulae. J Comput Appl Math 6, 19-26.",
+    "Hairer and Wanner 1996": "Hairer E, Wanner G (1996). Solving Ordinary Differential Equations "
+    "II, 2nd edition. Springer.",
+    "Saltelli et al. 2010": "Saltelli A et al. (2010). Variance based sensitivity analysis of "
+    "model output. Comput Phys Commun 181, 259-270.",
+    "Kucherenko et al. 2012": "Kucherenko S, Tarantola S, Annoni P (2012). Estimation of global "
+    "sensitivity indices for models with dependent variables. Comput Phys Commun 183, 937-946.",
+    "Rubinstein and Kroese 2004": "Rubinstein RY, Kroese DP (2004). The Cross-Entropy Method. "
+    "Springer.",
     "Clopper and Pearson 1934": "Clopper CJ, Pearson ES (1934). The use of confidence or fiducial "
     "limits illustrated in the case of the binomial. Biometrika 26, 404-413.",
 }

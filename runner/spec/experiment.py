@@ -72,6 +72,14 @@ def _to_span(given: Any) -> Any:
     return None if not ends else ends[0] if len(ends) == 1 else ends
 
 
+def _to_triples(given: Any) -> Any:
+    entries = to_list(given)
+    triples = [entries] if entries and isinstance(entries[0], str) else entries
+    if not all(isinstance(each, list | tuple) and len(each) == 3 for each in triples):
+        raise ValueError("write each as [a, b, rank correlation].")
+    return triples
+
+
 def _to_formats(given: Any) -> Any:
     word = str(given).lower()
     return [] if word in ("none", "false") else ["png"] if word == "true" else to_list(given)
@@ -240,14 +248,57 @@ class BootstrapSpec(DataAnalysisSpec):
         return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}
 
 
+class Forcing(Section):
+    """The column of times at which the data's other columns hold."""
+
+    time: Text
+    interpolation: Annotated[str, one_of("linear", "step")] = "linear"
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"time": given}
+
+
+class Goal(Section):
+    """Find the value of a parameter at which a statistic equals a target."""
+
+    parameter: Text
+    statistic: Text | None = None
+    target: Number
+    range: tuple[Number, Number]
+
+
 class SimulateSpec(Spec):
     N: Count
     statistics: Statistics
     interval: Annotated[str, one_of("auto", "exact", "wald")]
-    sampler: Annotated[str, one_of("auto", "random")]
+    sampler: Annotated[str, one_of("auto", "random", "lhs", "sobol", "importance")]
+    precision: Level | None
+    max_N: Count
+    correlations: Annotated[
+        list[tuple[Text, Text, Annotated[Number, Field(ge=-1, le=1)]]], BeforeValidator(_to_triples)
+    ]
+    sensitivity: Texts
+    scenarios: Annotated[dict[Text, Parameters], EMPTY_IS_MAPPING, Field(max_length=100)]
+    solve: Goal | None
     time: Annotated[Any, BeforeValidator(_to_span)]
+    forcing: Forcing | None
     solver: Annotated[str, one_of("auto", "euler")]
     dt: Positive | None
+    rtol: Annotated[Number, Field(ge=1e-12, le=1e-2)]
+
+    def formulas(self) -> dict[str, str]:
+        return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}
+
+    def column_names(self) -> list[str]:
+        fitted = [each.column for each in self.parameters.values() if each.column]
+        return [*fitted, *([self.forcing.time] if self.forcing else [])]
+
+    @model_validator(mode="after")
+    def _check_solver(self) -> Self:
+        if self.solver == "euler" and self.dt is None:
+            raise ValueError("solver: euler needs dt, the length of a step.")
+        return self
 
 
 SPECS: dict[str, type[Spec]] = {

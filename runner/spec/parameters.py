@@ -5,7 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_serializer, model_validator
 
+from runner.errors import InputError
 from runner.numerics.distributions import Distribution, make_distribution
+from runner.numerics.elicitation import match_quantiles
 from runner.spec.values import Bound, Number, Section, Text, one_of, to_list, to_number
 
 _FORMS = "Write a number, [low, high], free, {range: ..., min: ...} or {dist: ...}."
@@ -19,6 +21,8 @@ class Parameter(Section):
     min: Bound = -math.inf
     max: Bound = math.inf
     dist: Text | None = None
+    # The column that the distribution is fitted to or, for `empirical`, drawn from.
+    column: Text | None = None
     arguments: dict[str, Any] = {}
 
     @classmethod
@@ -29,7 +33,9 @@ class Parameter(Section):
             keys = {str(key).lower(): value for key, value in given.items()}
             if "dist" not in keys:
                 return given
-            own = {key: keys.pop(key) for key in ("dist", "min", "max") if key in keys}
+            if "fit" in keys:
+                keys["column"] = keys.pop("fit")
+            own = {key: keys.pop(key) for key in ("dist", "column", "min", "max") if key in keys}
             return own | {"arguments": {key: _numbers(key, item) for key, item in keys.items()}}
         if isinstance(given, str) or not hasattr(given, "__len__"):
             if str(given).strip().lower() == "free":
@@ -63,7 +69,9 @@ class Parameter(Section):
                 raise ValueError(f"{key} lies outside min and max.")
         if self.scale == "log" and min(self.max, 1 if self.start is None else self.start) <= 0:
             raise ValueError("a parameter on a log scale must lie above zero.")
-        if self.dist:
+        if self.column and (self.arguments or not self.dist):
+            raise ValueError("a column goes with dist alone, as in {dist: gamma, column: rain}.")
+        if self.dist and not self.column:
             self.distribution()
         return self
 
@@ -88,6 +96,13 @@ class Parameter(Section):
         return (low, high) if math.isfinite(high - low) else None
 
     def distribution(self) -> Distribution | None:
+        """For any but a distribution that needs a column of data."""
+        if self.dist and "quantiles" in self.arguments:
+            return match_quantiles(self.dist, self.arguments, self.min, self.max)
+        if self.dist and self.dist.lower() == "empirical":
+            raise InputError(
+                "an empirical distribution needs a column: {dist: empirical, column: x}."
+            )
         if self.dist:
             return make_distribution(self.dist, self.arguments, self.min, self.max)
         if not self.bounded_range:

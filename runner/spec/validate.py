@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from runner.errors import InputError, suggestion
+from runner.spec import experiment
 from runner.spec.data import DataSpec
-from runner.spec.experiment import SPECS, Alternative, Normalization, Placement, PlotSpec
+from runner.spec.experiment import SPECS, Placement
 from runner.spec.parameters import Parameter
 from runner.spec.values import Section
 
@@ -16,10 +17,13 @@ SectionType = TypeVar("SectionType", bound=Section)
 ALL_KEYS = list(dict.fromkeys(k for s in (*SPECS.values(), Placement) for k in s.model_fields))
 _NESTED: dict[str, type[Section]] = {
     "data": DataSpec,
-    "plot": PlotSpec,
+    "plot": experiment.PlotSpec,
     "parameters": Parameter,
-    "normalize": Normalization,
-    "compare": Alternative,
+    "scenarios": Parameter,
+    "normalize": experiment.Normalization,
+    "compare": experiment.Alternative,
+    "forcing": experiment.Forcing,
+    "solve": experiment.Goal,
 }
 _INTERNAL_KEYS = ("frame", "arguments")
 _MOST_LISTED = 20
@@ -50,9 +54,9 @@ def _describe(error: Mapping[str, Any]) -> str:
     return f"{'.'.join(path)}: {problem}" if path else problem
 
 
-def validated(section: type[SectionType], settings: Mapping[str, Any]) -> SectionType:
+def validated(section: type[SectionType], settings: object) -> SectionType:
     try:
-        return section.model_validate(dict(settings))
+        return section.model_validate(settings)
     except ValidationError as error:
         raise mistakes([_describe(each) for each in error.errors()]) from None
 

@@ -1,0 +1,3 @@
+from runner.methods.simulate.simulator import Simulator
+
+__all__ = ["Simulator"]

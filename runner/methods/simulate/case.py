@@ -1,0 +1,160 @@
+"""One scenario's model, bound and checked: its inputs, its ODE and its statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from runner.errors import InputError
+from runner.formula.calls import unreduced_names
+from runner.formula.reducers import ALL_ROWS
+from runner.formula.tree import Node, find, variable, walk
+from runner.model.model import TIME, Model
+from runner.model.problem import Problem
+from runner.model.scope import located
+from runner.model.statistic import as_mean
+from runner.ode.forcing import Series
+from runner.ode.solver import Dynamics
+from runner.ode.system import System
+from runner.spec.experiment import SimulateSpec
+from runner.spec.parameters import Parameter
+
+
+class Case:
+    def __init__(self, problem: Problem[SimulateSpec]) -> None:
+        self.problem, self.spec, self.model = problem, problem.spec, problem.model
+        model = self.model
+        for response in model.responses:
+            raise InputError(
+                f"model: '{response.label}' is a column, which a simulation cannot define."
+            )
+        self.statistics = problem.statistics(self.spec.statistics)
+        self.ranked = {text: self._ranked(text) for text in self.spec.sensitivity}
+        plot = self.spec.plot
+        axes = {"x": plot.x, "y": plot.y, "color": plot.color}
+        self.plotted = {
+            key: model.scope.formula(text, f"plot.{key}") for key, text in axes.items() if text
+        }
+        self.dynamics = self._dynamics()
+        self.moving = self.dynamics.system.moving if self.dynamics else set()
+        # The defined quantities that have one value for each draw.
+        self.outputs = {
+            name: formula
+            for name, formula in model.definitions.items()
+            if formula.names and not self._unreduced(formula) and not find("reduce", formula)
+        }
+        if not self.statistics:
+            self.statistics = problem.statistics(
+                {f"mean({n})": f"mean(`{n}`)" for n in self.outputs}
+            )
+        if not self.statistics:
+            raise InputError("statistics: say what to work out, such as p: prob(y > 1).")
+        for name, statistic in self.statistics.items():
+            with located(f"statistics.{name}"):
+                self._check_statistic(statistic)
+        for key, formula in (
+            {"sensitivity": f for f in self.ranked.values()} | self.plotted
+        ).items():
+            if find("reduce", formula) or self._unreduced(formula) or not formula.names:
+                raise InputError(f"{key}: give a quantity that has one value for each draw.")
+
+    def varied(self, parameters: Mapping[str, Parameter]) -> Case:
+        spec = self.spec.model_copy(update={"parameters": {**self.spec.parameters, **parameters}})
+        model = Model(
+            spec.model, spec.parameters, self.model.scope.table, self.model.scope.functions
+        )
+        return Case(replace(self.problem, spec=spec, model=model))
+
+    def _ranked(self, text: str) -> Node:
+        """The name of a mean or probability stands for what is averaged."""
+        mean = as_mean(self.statistics[text]) if text in self.statistics else None
+        return (
+            mean[1]
+            if mean and mean[0] is ALL_ROWS
+            else self.model.scope.formula(text, "sensitivity")
+        )
+
+    def _unreduced(self, formula: Node) -> list[str]:
+        """The names in it that still change with time."""
+        nodes = walk(
+            formula, stop=lambda node: node.op == "over_time" and node.value != "rolling_mean"
+        )
+        return [node.value for node in nodes if node.op == "name" and node.value in self.moving]
+
+    def _check_statistic(self, statistic: Node) -> None:
+        for name in self._unreduced(statistic):
+            name = "t" if name == TIME.value else name
+            raise InputError(
+                f"'{name}' changes with time. Use final({name}), time_mean({name}) or time_max({name})."
+            )
+        for name in statistic.names - self.moving:
+            if self.model.scope.is_data(name):
+                raise InputError(
+                    f"to draw from the column '{name}', add a parameter {{dist: empirical, column: {name}}}."
+                )
+        if unreduced_names(statistic) or not find("reduce", statistic):
+            raise InputError(
+                "it must reduce the draws to one number, as mean(y) or prob(y > 1) do."
+            )
+
+    def _dynamics(self) -> Dynamics | None:
+        ode, spec = self.model.ode, self.spec
+        if not ode.rates:
+            return None
+        if spec.time is None:
+            raise InputError("time: an ODE needs its span, such as time: 60.")
+        opens, end = spec.time if isinstance(spec.time, list) else (ode.start, spec.time)
+        if not ode.start <= opens < end:
+            raise InputError(
+                f"time: the span must lie after {ode.start:g}, the time of the initial values."
+            )
+        for state, value in ode.initial.items():
+            if find("over_time", value, ode.rates[state]) or find(
+                "reduce", value, ode.rates[state]
+            ):
+                raise InputError(f"model: the equations of {state} cannot hold a reducer.")
+        reducers = find("over_time", *self.model.definitions.values(), *self.statistics.values())
+        used = frozenset().union(*(each.names for each in (*ode.rates.values(), *reducers)))
+        forcing = {
+            name: self._series(name, end) for name in sorted(used) if self.model.scope.is_data(name)
+        }
+        for name in frozenset().union(*(each.names for each in ode.initial.values())):
+            if self.model.scope.is_data(name):
+                raise InputError(f"model: an initial value cannot use the column '{name}'.")
+        system = System(ode.rates, ode.initial, ode.start, forcing)
+        return Dynamics(system, opens, end, spec.rtol, spec.dt if spec.solver == "euler" else None)
+
+    def _series(self, column: str, end: float) -> Series:
+        forcing, table, start = self.spec.forcing, self.problem.table, self.model.ode.start
+        if forcing is None:
+            raise InputError(
+                f"forcing: the ODE uses the column '{column}'. Name the column of its times, as in forcing: hour."
+            )
+        times, values = (
+            table.numbers(table.require(forcing.time, "forcing")),
+            self.model.scope.values(column),
+        )
+        known = ~np.isnan(times + values)
+        note = f"{np.count_nonzero(~known):,} of the {len(table):,} rows have no {column}, and are bridged."
+        if not known.all() and note not in table.notes:
+            table.notes.append(note)
+        times, first = np.unique(times[known], return_index=True)
+        if len(times) < max(known.sum(), 2):
+            raise InputError(
+                f"forcing: '{forcing.time}' must hold at least two times, none of them twice."
+            )
+        held = forcing.interpolation == "step"
+        last = times[-1] + held * (times[-1] - times[-2])
+        if times[0] > start or last < end - 1e-9 * (end - start):
+            raise InputError(
+                f"forcing: '{column}' is known from {times[0]:g} to {last:g}, but the ODE runs from "
+                f"{start:g} to {end:g}. If each value holds for its whole period, set forcing.interpolation to step."
+            )
+        return Series(times, values[known][first], held)
+
+    def label(self, formula: Node) -> str | None:
+        """The user's name for a formula."""
+        named = self.outputs | {name: variable(name) for name in self.model.unknowns}
+        return next((name for name, each in named.items() if each is formula), None)

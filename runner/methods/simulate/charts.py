@@ -1,0 +1,231 @@
+"""The figures of a simulation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from runner.arrays import Array
+from runner.charts import Chart, Layer, Panel, histogram, thinned
+from runner.findings import Estimate
+from runner.formula.functions import COMPARISONS
+from runner.formula.tree import Node, variable, walk
+from runner.methods.simulate.case import Case
+from runner.methods.simulate.precision import Answer
+from runner.methods.simulate.study import Study
+from runner.methods.simulate.tallies import SumsTally
+from runner.model.statistic import as_mean, row_formulas
+from runner.numerics.intervals import clopper_pearson, critical_value
+
+_MOST_PANELS, _MOST_OUTPUTS, _MOST_COLORS = 12, 3, 8
+_FAN_DRAWS = 500
+
+
+def outputs_of_interest(case: Case) -> dict[Node, list[float]]:
+    """What the statistics are about, with the thresholds that each is compared with."""
+    found: dict[Node, list[float]] = {}
+    for formula in (
+        each for statistic in case.statistics.values() for each in row_formulas(statistic)
+    ):
+        named = [node for node in walk(formula, stop=case.label) if case.label(node)]  # type: ignore[arg-type]
+        sides = sorted(formula.args, key=lambda side: side.op == "number")
+        if formula.op in COMPARISONS and sides[1].op == "number":
+            found.setdefault(sides[0], []).append(sides[1].value)
+        else:
+            found.setdefault(named[0] if len(named) == 1 else formula, [])
+    return dict(list(found.items())[:_MOST_OUTPUTS])
+
+
+def input_charts(study: Study) -> list[Chart]:
+    sample, names = study.sampling.sample, list(study.inputs.laws)[:_MOST_PANELS]
+    panels = [Panel(name, "Share of draws", [histogram(sample[variable(name)])]) for name in names]
+    return [Chart("inputs", "The input distributions, as drawn.", panels)] if panels else []
+
+
+def output_charts(study: Study) -> list[Chart]:
+    shapes, tails = [], []
+    for formula, thresholds in outputs_of_interest(study.case).items():
+        values = np.sort(study.sampling.sample[formula])
+        values = values[np.isfinite(values)]
+        if not values.size:
+            continue
+        label = study.spec.plot.y_label or study.case.label(formula) or "Output"
+        marks = [Layer("vline", thresholds, label="Threshold", role="alert")] * bool(thresholds)
+        ranks = np.union1d(thinned(values.size, 300), np.arange(values.size)[-100:])
+        below = Layer("steps", values[ranks], (ranks + 1) / values.size, role="result")
+        above = Layer(
+            "steps", values[ranks[:-1]], 1 - (ranks[:-1] + 1) / values.size, role="result"
+        )
+        shapes += [
+            Panel(label, "Share of draws", [histogram(values), *marks]),
+            Panel(label, "Cumulative probability", [below, *marks]),
+        ]
+        tails.append(Panel(label, "Probability of exceeding", [above, *marks], log_y=True))
+    drawn = f"from the first {len(next(iter(study.sampling.sample.values()), ())):,} draws"
+    charts = [
+        Chart(
+            "outputs",
+            f"The histogram and distribution function of the output, {drawn}.",
+            shapes,
+            columns=2,
+        ),
+        Chart("exceedance", f"The chance of exceeding each level, {drawn}.", tails),
+    ]
+    return charts if shapes else []
+
+
+def _early_estimates(study: Study, tally: SumsTally) -> Array:
+    """Rows of draws, estimate and interval, as the first draws would give them one by one."""
+    rows = np.array([study.sampling.sample[formula] for formula in tally.formulas])
+    rows = rows[:, np.isfinite(rows).all(axis=0)]
+    if rows.shape[1] < 20:
+        return np.empty((0, 4))
+    counts = np.unique(np.geomspace(10, rows.shape[1], 60).astype(int))
+    totals, level = rows.cumsum(axis=1)[:, counts - 1], study.spec.level
+    sums = tally.all_sums(totals, counts)
+    estimates = tally.sums.value(sums)
+    if tally.is_proportion and study.spec.interval != "wald":
+        return np.column_stack([counts, estimates, *clopper_pearson(sums[0], sums[1], level)])
+    influence = tally.sums.gradient(sums[:, -1])[tally.varying] @ (
+        rows - rows.mean(axis=1, keepdims=True)
+    )
+    spread = np.sqrt((influence**2).cumsum()[counts - 1]) * counts[-1] / counts
+    margin = critical_value(level) * spread
+    return np.column_stack([counts, estimates, estimates - margin, estimates + margin])
+
+
+def running_charts(study: Study, answers: Mapping[str, Answer]) -> list[Chart]:
+    panels = []
+    for name, tally in study.tallies.items():
+        if (
+            isinstance(tally, SumsTally)
+            and name not in study.steered
+            and as_mean(study.case.statistics[name])
+        ):
+            final, drawn = answers[name].estimate, study.sampling.drawn
+            early = _early_estimates(study, tally)
+            last = (drawn, final.estimate[0], final.ci_low[0], final.ci_high[0])
+            draws, value, low, high = np.array(
+                [*early[early[:, 0] < drawn], *study.sampling.progress.get(name, ()), last]
+            ).T
+            layers = [
+                Layer("band", draws, low, high, f"{100 * study.spec.level:g}% interval"),
+                Layer("line", draws, value, label="Estimate", role="result"),
+            ]
+            panels.append(Panel("Draws", name, layers, log_x=True))
+    caption = "The estimate as the draws accumulate."
+    if not study.sampler.independent:
+        caption += " The early band is that of independent draws, which is wider than need be."
+    return [Chart("running_estimate", caption, panels[:4])] if panels else []
+
+
+def fan_charts(study: Study) -> list[Chart]:
+    dynamics, sample = study.case.dynamics, study.sampling.sample
+    if dynamics is None:
+        return []
+    values = {name: sample[variable(name)][:_FAN_DRAWS] for name in study.inputs.laws}
+    times = np.linspace(dynamics.opens, dynamics.end, 101)
+    paths = dynamics.paths(values, max(map(len, values.values()), default=1), times)
+    paths = np.sort(paths[..., np.isfinite(paths).all(axis=(0, 1))], axis=-1)
+    if not paths.size:
+        return []
+    panels = []
+    levels = paths[..., (np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * paths.shape[-1]).astype(int)]
+    for state, (p5, p25, median, p75, p95) in zip(
+        dynamics.system.rates, levels.transpose(1, 2, 0), strict=True
+    ):
+        layers = [
+            Layer("band", times, p5, p95, "50% and 90% of draws"),
+            Layer("band", times, p25, p75),
+            Layer("line", times, median, label="Median", role="result"),
+        ]
+        panels.append(Panel("Time", state, layers))
+    return [
+        Chart("fan", f"The states over time, from {paths.shape[-1]} draws.", panels[:_MOST_PANELS])
+    ]
+
+
+def relation_charts(study: Study) -> list[Chart]:
+    """One quantity against another, as plot.x and plot.y ask."""
+    plotted, plot = study.case.plotted, study.spec.plot
+    if not {"x", "y"} <= plotted.keys():
+        return []
+    x, y = (study.sampling.sample[plotted[key]] for key in "xy")
+    colors = study.sampling.sample[plotted["color"]] if "color" in plotted else np.zeros(len(x))
+    distinct = np.unique(colors)
+    # y is a curve in x if nothing else that varies enters it.
+    settled = plotted["y"].names <= frozenset().union(
+        *(plotted[key].names for key in plotted if key != "y")
+    )
+    settled &= plotted["x"].op == "name" and len(distinct) <= _MOST_COLORS
+    lows = distinct if len(distinct) <= _MOST_COLORS else np.quantile(colors, [0, 0.25, 0.5, 0.75])
+    layers = []
+    for role, low in enumerate(lows):
+        rows = np.flatnonzero(np.searchsorted(lows, colors, "right") == role + 1)
+        rows = rows[np.argsort(x[rows])][thinned(len(rows), 600)]
+        label = (
+            f"{plot.color} {'=' if lows is distinct else 'from'} {low:.4g}" if plot.color else ""
+        )
+        layers.append(
+            Layer("line" if settled else "points", x[rows], y[rows], label=label, role=role)
+        )
+    panel = Panel(
+        plot.x_label or str(plot.x), plot.y_label or str(plot.y), layers, log_x=bool(plot.log_x)
+    )
+    return [Chart("relation", f"{plot.y} against {plot.x}.", [panel])]
+
+
+def sensitivity_charts(table: pd.DataFrame) -> list[Chart]:
+    panels = []
+    for output, rows in table.dropna().groupby("output", sort=False):
+        rows = rows.sort_values("total", ascending=False).head(20)
+        layers = [
+            Layer(
+                "bars_across",
+                *(rows[kind + end].to_numpy() for end in ("", "_low", "_high")),
+                label,
+                role,
+            )  # type: ignore[call-arg,arg-type]
+            for role, (kind, label) in enumerate(
+                (("total", "Total"), ("first_order", "First order"))
+            )
+        ]
+        panels.append(Panel("Share of variance", "", layers, str(output), rows=list(rows["input"])))
+    return (
+        [
+            Chart(
+                "sensitivity",
+                "How much of the output's variance each input accounts for.",
+                panels[:4],
+            )
+        ]
+        if panels
+        else []
+    )
+
+
+def scenario_charts(by_scenario: Mapping[str, list[Estimate]]) -> list[Chart]:
+    panels = []
+    for estimates in list(zip(*by_scenario.values(), strict=True))[:4]:
+        value, low, high = (
+            np.concatenate([getattr(each, field) for each in estimates])
+            for field in ("estimate", "ci_low", "ci_high")
+        )
+        wide = bool(low.min() > 0 and high.max() > 50 * low.min())
+        panels.append(
+            Panel(
+                estimates[0].name,
+                "",
+                [Layer("ranges", value, low, high, role="result")],
+                log_x=wide,
+                rows=list(by_scenario),
+            )
+        )
+    return [
+        Chart(
+            "scenarios",
+            "Each scenario's estimate and interval.",
+            panels,
+            columns=min(len(panels), 2),
+        )
+    ]

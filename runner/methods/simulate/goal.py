@@ -1,0 +1,116 @@
+"""Find the value of a parameter at which a statistic meets a target."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.errors import InputError, suggestion
+from runner.execution import Executor
+from runner.findings import OK, Estimate
+from runner.methods.simulate.case import Case
+from runner.methods.simulate.inputs import inputs_of
+from runner.methods.simulate.study import Study, run_studies
+from runner.numerics.intervals import critical_value
+from runner.spec.experiment import Goal
+from runner.spec.parameters import Parameter
+from runner.spec.validate import validated
+
+
+class GoalSeek:
+    """Every trial uses the same random numbers, so the statistic is a steady function."""
+
+    def __init__(self, case: Case, goal: Goal) -> None:
+        self.case, self.goal = case, goal
+        self.statistic = goal.statistic or next(iter(case.statistics))
+        if self.statistic not in case.statistics or (
+            not goal.statistic and len(case.statistics) > 1
+        ):
+            raise InputError(f"statistic: name one of {', '.join(case.statistics)}.")
+        used = {
+            name: each
+            for name, each in case.spec.parameters.items()
+            if name not in case.model.unused
+        }
+        choices = [
+            *used,
+            *(f"{name}.{key}" for name, each in used.items() for key in each.arguments),
+        ]
+        if goal.parameter not in choices:
+            raise InputError(
+                f"parameter: '{goal.parameter}' is not in the model. {suggestion(goal.parameter, choices)}"
+            )
+        if goal.range[0] >= goal.range[1]:
+            raise InputError("range: write it as [low, high].")
+        for end in goal.range:
+            self._study(end)
+
+    def _study(self, value: float) -> Study:
+        name, parameters = self.goal.parameter, self.case.spec.parameters
+        setting: object = value
+        if name not in parameters:
+            name, _, argument = name.rpartition(".")
+            setting = {**parameters[name].model_dump(), argument: value}
+        case = self.case.varied({name: validated(Parameter, setting)})
+        inputs = inputs_of(case.model, self.case.model.unknowns, case.spec.correlations)
+        return Study(case, inputs, [self.statistic])
+
+    def run(self, executor: Executor) -> Estimate:
+        goal, trials = self.goal, dict[float, Estimate]()
+
+        def trial(value: float) -> Estimate:
+            if value not in trials:
+                study = self._study(value)
+                run_studies([study], executor)
+                trials[value] = study.answers()[self.statistic].estimate
+            return trials[value]
+
+        for value in np.linspace(*goal.range, 5):
+            trial(float(value))
+        misses = np.array([trials[value].estimate[0] for value in sorted(trials)]) - goal.target
+        roots = [
+            self._root(trial, sorted(trials), field) for field in ("estimate", "ci_low", "ci_high")
+        ]
+        estimate = Estimate(goal.parameter, roots[0])
+        wanted = f"{self.statistic} = {goal.target:g}"
+        if np.isnan(roots[0]):
+            first, last = misses[[0, -1]] + goal.target
+            estimate.withhold(
+                f"{wanted} is not met in solve.range, over which it goes from {first:.4g} to {last:.4g}."
+            )
+            return estimate
+        rising = misses[-1] > misses[0]
+        estimate.set_interval("inversion", *(roots[2:0:-1] if rising else roots[1:]))
+        estimate.se[:] = estimate.mc_error[:] = (
+            (estimate.ci_high - estimate.ci_low) / 2 / critical_value(self.case.spec.level)
+        )
+        estimate.remark(
+            f"The value at which {wanted}; it is lower {'below' if rising else 'above'} this."
+        )
+        estimate.caution(
+            "The target is met more than once in the range.",
+            np.count_nonzero(np.diff(misses > 0)) > 1,
+        )
+        nearest = trials[min(trials, key=lambda value: abs(value - roots[0]))]
+        estimate.caution(
+            f"There, {self.statistic} has a caution: {nearest.note[0]}", nearest.verdict != OK
+        )
+        return estimate
+
+    def _root(self, trial: Callable[[float], Estimate], known: list[float], field: str) -> float:
+        from scipy.optimize import brentq
+
+        def miss(value: float) -> float:
+            # Compressed, as a probability may span many decades.
+            target = self.goal.target
+            return float(
+                np.arcsinh((getattr(trial(value), field)[0] - target) / (abs(target) or 1))
+            )
+
+        for low, high in zip(known, known[1:], strict=False):
+            if miss(low) * miss(high) <= 0:
+                return float(
+                    brentq(
+                        miss, low, high, xtol=1e-9 * np.ptp(self.goal.range), rtol=1e-5, disp=False
+                    )
+                )
+        return np.nan

@@ -1,0 +1,180 @@
+"""Answer one case's statistics, with the sampler that suits each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from runner.errors import InputError
+from runner.execution import Executor
+from runner.formula.tree import Node
+from runner.methods.simulate.case import Case
+from runner.methods.simulate.importance import ImportanceSampling, event_of
+from runner.methods.simulate.inputs import Inputs
+from runner.methods.simulate.precision import Answer
+from runner.methods.simulate.samplers import Sampler
+from runner.methods.simulate.sampling import Sampling, pilot, tally_for
+from runner.methods.simulate.tallies import MAX_HELD, HeldTally, Reading, Tally
+from runner.model.statistic import uses_extreme
+
+# With fewer draws than these, stratifying or steering them leaves too little to judge the error.
+_LEAST_STRATIFIED, _LEAST_STEERED = 512, 4000
+# `auto` steers the draws towards an event that a pilot finds rarer than this.
+_RARE = 0.01
+_PILOT = 1024
+
+
+def base_sampler(case: Case, inputs: Inputs) -> str:
+    spec = case.spec
+    if spec.sampler not in ("auto", "importance"):
+        return spec.sampler
+    # The named intervals are for independent draws.
+    stratify = spec.interval == "auto" and spec.draws >= _LEAST_STRATIFIED and inputs.names
+    return "sobol" if stratify else "random"
+
+
+class Study:
+    def __init__(
+        self, case: Case, inputs: Inputs, names: Sequence[str], shown: Sequence[Node] = ()
+    ) -> None:
+        spec = self.spec = case.spec
+        self.case, self.inputs, self.shown = case, inputs, list(shown)
+        self.sampler = Sampler.of(
+            base_sampler(case, inputs), spec.seed, spec.draws, bool(spec.scenarios)
+        )
+        reading = Reading(spec.level, spec.interval, self.sampler.independent)
+        self.tallies = {name: tally_for(name, case, inputs, reading) for name in names}
+        self.events = {
+            name: event
+            for name in names
+            if (event := event_of(case.statistics[name])) and inputs.names
+        }
+        if spec.sampler == "importance" and not any(map(event_of, case.statistics.values())):
+            raise InputError(
+                "sampler: importance needs a statistic like prob(y > 3), with no where=."
+            )
+        self.steered: dict[str, ImportanceSampling] = {}
+        self.sampling = Sampling(
+            case, inputs, self.sampler, list(self.tallies.values()), self.shown
+        )
+        self.sampling.outputs  # noqa: B018  (compiled now, so that its faults show before any work)
+        self.spent = 0
+
+    @property
+    def runs(self) -> int:
+        """Evaluations of the model, in all."""
+        return self.spent + self.sampling.drawn + sum(each.runs for each in self.steered.values())
+
+    def _rare_events(self) -> list[str]:
+        spec = self.spec
+        if spec.sampler == "importance":
+            return list(self.events)
+        if (
+            spec.sampler != "auto"
+            or spec.interval != "auto"
+            or spec.draws < _LEAST_STEERED
+            or not self.events
+        ):
+            return []
+        self.spent = min(_PILOT, spec.draws // 8)
+        outcomes = pilot(self.case, self.inputs, list(self.events.values()), self.spent)
+        return [
+            name
+            for name, hits in zip(self.events, outcomes, strict=True)
+            if np.mean(hits == 1) < _RARE
+        ]
+
+    def start(self, executor: Executor) -> None:
+        draws, rare = self.spec.draws, self._rare_events()
+        # If only rare events are asked for, the plain draws serve just the figures.
+        plain = draws if len(rare) < len(self.tallies) else max(min(draws // 16, 2048), 1)
+        budget = draws - self.spent - (plain if plain < draws else 0)
+        for name in rare:
+            steered = ImportanceSampling(
+                name, self.events[name], self.inputs, self.case.dynamics, self.spec.seed
+            )
+            if budget >= 300 and steered.adapt(budget):
+                steered.sample(budget - steered.runs, executor)
+            if steered.is_reliable:
+                self.steered[name] = steered
+            else:
+                self.spent += steered.runs
+                plain = draws
+        self.sampling.extend(plain, executor)
+
+    def _plain(self) -> list[Tally]:
+        return [tally for name, tally in self.tallies.items() if name not in self.steered]
+
+    def _shortfall(self, answer: Answer) -> float:
+        """The factor by which the draws must grow to reach the precision."""
+        hopeless = uses_extreme(self.case.statistics[answer.estimate.name]) or np.isnan(
+            answer.estimate.estimate[0]
+        )
+        return (
+            0.0 if hopeless else (answer.relative_half_width / (self.spec.precision or np.inf)) ** 2
+        )
+
+    def _more(self, done: int, shortfall: float, cap: int, unit: int = 1) -> int:
+        if not shortfall > 1:
+            return 0
+        wanted = -(-int(done * np.clip(1.15 * shortfall - 1, 0.3, 7)) // unit) * unit
+        return max(min(max(wanted, unit), cap - done), 0)
+
+    def wanted_draws(self, executor: Executor) -> int:
+        """Refine the steered estimates, and say how many more plain draws the precision needs."""
+        if not self.spec.precision:
+            return 0
+        cap = self.spec.max_N
+        for each in self.steered.values():
+            while more := self._more(each.runs, self._shortfall(each.answer(self.spec.level)), cap):
+                each.sample(more, executor)
+        plain = [tally for tally in self._plain() if not tally.failed]
+        if any(isinstance(tally, HeldTally) for tally in self.tallies.values()):
+            cap = min(cap, MAX_HELD)
+        shortfall = max((self._shortfall(tally.answer()) for tally in plain), default=0)
+        unit = (
+            1 if self.sampler.independent and not self.spec.scenarios else self.sampler.section_size
+        )
+        return self._more(self.sampling.drawn, shortfall, cap, unit)
+
+    def answers(self) -> dict[str, Answer]:
+        return {name: self._judged(name, tally) for name, tally in self.tallies.items()}
+
+    def _judged(self, name: str, tally: Tally) -> Answer:
+        spec, steered = self.spec, self.steered.get(name)
+        answer = steered.answer(spec.level) if steered else tally.answer()
+        estimate, drawn = answer.estimate, self.sampling.drawn
+        cause = (
+            "Euler's method was unstable for them, or they had no finite value. Use solver: auto."
+            if spec.solver == "euler"
+            else "The model had no finite value for them. Bound the inputs with min and max."
+        )
+        if tally.failed and not steered:
+            failure = f"{tally.failed:,} of the {drawn:,} draws failed"
+            estimate.caution(f"{failure}; the estimate is of the others. {cause}")
+            estimate.withhold(f"All of the {drawn:,} draws failed. {cause}", tally.failed == drawn)
+        estimate.withhold(
+            "It has no finite value; perhaps no draw meets its condition.",
+            ~np.isfinite(estimate.estimate),
+        )
+        if uses_extreme(self.case.statistics[name]):
+            estimate.se[:] = estimate.mc_error[:] = np.nan
+            estimate.set_interval("", np.nan, np.nan)
+            estimate.caution(
+                "The most extreme draw depends on N, and has no interval. Ask for a quantile."
+            )
+        elif spec.precision and answer.relative_half_width > spec.precision:
+            estimate.caution(
+                f"The precision of {spec.precision:g} was not reached (max_N is {spec.max_N:,})."
+            )
+        return answer
+
+
+def run_studies(studies: Sequence[Study], executor: Executor) -> None:
+    """Scenarios get the same draws, so that their differences are paired."""
+    for study in studies:
+        study.start(executor)
+    while more := max(study.wanted_draws(executor) for study in studies):
+        for study in studies:
+            study.sampling.extend(more, executor)
