@@ -1,5 +1,7 @@
 # Defaults of the methods that fit a model to data.
 group: []
+shared: []
+loss: squared
 cluster: null
 weights: null
 sigma: null

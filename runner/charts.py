@@ -8,7 +8,17 @@ import numpy as np
 from runner.arrays import Array, Values
 
 Kind = Literal[
-    "points", "line", "steps", "band", "bars", "vline", "hline", "span", "ranges", "bars_across", "heat"
+    "points",
+    "line",
+    "steps",
+    "band",
+    "bars",
+    "vline",
+    "hline",
+    "span",
+    "ranges",
+    "bars_across",
+    "heat",
 ]
 # What a layer means. A whole number picks a colour from the palette of categories.
 Role = Literal["data", "result", "reference", "alert"] | int

@@ -7,8 +7,6 @@ N: auto
 polish: true
 rounds: 0
 search_error: dimension
-loss: squared
-shared: []
 reference: null
 compare: {}
 unknowns: {}

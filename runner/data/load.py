@@ -22,7 +22,7 @@ class Loaded:
     content: bytes | None
 
 
-def load(spec: DataSpec, names: Iterable[str]) -> Loaded:
+def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
     """`names` are those that may be columns; they show where the header is."""
     content = None
     if spec.path is not None:
@@ -31,7 +31,7 @@ def load(spec: DataSpec, names: Iterable[str]) -> Loaded:
         wanted = {name_key(name) for name in names}
         table = read_delimited(decoded(content, path), path.name, spec, wanted)
     else:
-        table = _in_memory(spec)
+        table = _in_memory(spec, ragged)
     if not len(table):
         raise InputError(f"{table.source} has no rows of data.")
     if spec.rows and spec.rows > len(table):
@@ -39,14 +39,14 @@ def load(spec: DataSpec, names: Iterable[str]) -> Loaded:
     return Loaded(table.select(slice(spec.rows)) if spec.rows else table, content)
 
 
-def _in_memory(spec: DataSpec) -> Table:
+def _in_memory(spec: DataSpec, ragged: bool) -> Table:
     frame = spec.frame
     if frame is None:
         columns = spec.columns or {}
-        if len({len(values) for values in columns.values()}) > 1:
+        if len({len(values) for values in columns.values()}) > 1 and not ragged:
             lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
             raise InputError(f"data.columns: the columns differ in length: {lengths}.")
-        frame = pd.DataFrame(columns)
+        frame = pd.DataFrame({name: pd.Series(values) for name, values in columns.items()})
     elif any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     frame = frame.set_axis([str(name).strip() for name in frame.columns], axis="columns")

@@ -96,7 +96,8 @@ class Curves:
         return self.columns | self.form.coordinates.values(point)
 
     def fitted(self, point: Array) -> Array:
-        return np.broadcast_to(self.form.value(self._inputs(point))[0], self.y.shape)
+        shape = np.broadcast_shapes(self.y.shape, point.shape[1:])
+        return np.broadcast_to(self.form.value(self._inputs(point))[0], shape)
 
     def residuals(self, point: Array) -> Array:
         return self.weighted(self.y - self.fitted(point))
@@ -161,7 +162,8 @@ class Curves:
     def jacobian(self, point: Array) -> Array:
         """The weighted derivatives in all the parameters, indexed by parameter, row and curve."""
         columns = self.with_form(self.form.plain).system(point)[3]
-        return np.array([np.broadcast_to(column, self.y.shape) for column in columns])
+        shape = np.broadcast_shapes(self.y.shape, point.shape[1:])
+        return np.array([np.broadcast_to(column, shape) for column in columns])
 
 
 def _shared_if_equal(values: Array) -> Array:

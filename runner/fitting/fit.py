@@ -18,7 +18,7 @@ from runner.fitting.form import Coordinates, Form
 from runner.fitting.observations import Observations
 from runner.fitting.robust import RobustFit
 from runner.fitting.shared import descend_jointly, solve_jointly
-from runner.fitting.solve import FINE, SearchSettings, Solution, polish, solve
+from runner.fitting.solve import SearchSettings, Solution, descend_separately, solve
 from runner.fitting.space import Space, space_of
 from runner.fitting.spread import Spread, spread_of
 from runner.model.model import Model
@@ -112,6 +112,11 @@ class Fitting:
 
     @cached_property
     def form(self) -> Form:
+        for name in self.model.unknowns:
+            if self.model.parameters[name].dist:
+                raise InputError(
+                    f"parameters.{name}: a fit needs a range or 'free', not a distribution."
+                )
         coordinates = Coordinates.of({n: self.model.parameters[n] for n in self.model.unknowns})
         return Form(coordinates, coordinates.formula(self.data.predicted)).projected()
 
@@ -163,7 +168,7 @@ class Fitting:
         def descend(curves: Curves, start: Array) -> Minimum:
             if self.shared:
                 return descend_jointly(curves, self.shared, start)
-            return polish(curves, np.arange(curves.count), start, FINE, 50, 1e-6)
+            return descend_separately(curves, start)
 
         if self.loss == "squared":
             solution, weighted, variance = search(curves), curves, None

@@ -69,11 +69,17 @@ class RobustFit:
         best = self._iterate("huber", search(self.curves).best, descend, rescale=True)
         # An outlier may have drawn the first search into the wrong basin.
         solution = search(self.reweighted("cauchy", best.point))
-        best = self._iterate("huber", solution.best, descend, rescale=True)
-        solution.best = self._iterate(loss, best, descend, rescale=False)
+        solution.best = self.refit(loss, solution.best, descend)
         solution.rival.cost[:] = np.inf
         solution.replicates[:] = solution.best.point[:, :, None]
         return solution
+
+    def refit(
+        self, loss: str, near: Minimum, descend: Callable[[Curves, Array], Minimum]
+    ) -> Minimum:
+        return self._iterate(
+            loss, self._iterate("huber", near, descend, rescale=True), descend, rescale=False
+        )
 
     def variance(self, loss: str, point: Array) -> Array:
         """Huber's (1981, section 7.6) error variance, restated for the reweighted Jacobian."""

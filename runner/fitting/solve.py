@@ -100,6 +100,11 @@ def _descend(
     return minimize(part, starts[:, block.span], tolerance, iterations, damping)
 
 
+def descend_separately(curves: Curves, start: Array, tolerance: float = FINE) -> Minimum:
+    """From a start that is already near each curve's minimum."""
+    return polish(curves, np.arange(curves.count), start, tolerance, 60, 1e-6)
+
+
 class _Minima:
     """Polished starts, with arrays indexed by curve and start."""
 

@@ -62,6 +62,10 @@ def build_problem(spec: SpecType, functions: Mapping[str, Callable[..., Any]]) -
         if spec.method != "simulate":
             raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
         return Problem(spec, Model(spec.model, spec.parameters, None, wrapped), None, None)
-    loaded = load(spec.data, _column_candidates(spec))
+    loaded = load(
+        spec.data,
+        _column_candidates(spec),
+        ragged=getattr(spec, "paired", None) is False and not spec.model,
+    )
     model = Model(spec.model, spec.parameters, filtered(loaded.table, wrapped), wrapped)
     return Problem(spec, model, loaded.table, loaded.content)

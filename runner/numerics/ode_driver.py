@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from runner.arrays import Array
-from runner.numerics.ode_steps import EVENTS, LANES, RATES, compiled, explicit_step, stiff_step
+from runner.numerics.jit import compiled
+from runner.numerics.ode_steps import EVENTS, LANES, RATES, explicit_step, stiff_step
 
 SOLVED, STIFF, FAILED, _RUNNING = range(4)
 _MOST_STEPS = 200_000

@@ -7,15 +7,14 @@ Its rows are the time, the states, the rates, then whatever the caller lays out 
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from runner.arrays import Array
+from runner.numerics.jit import compiled
 
 LANES = 32
 # What a callback is asked to work out.
 RATES, EVENTS, JACOBIAN = range(3)
 
-compiled: Any = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 # Dormand and Prince (1980): the stages, and the difference between orders 5 and 4.
 _DP_TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])

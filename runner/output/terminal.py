@@ -60,7 +60,7 @@ def print_record(record: Record, file: TextIO | None = None) -> None:
     if len(findings.estimates) > MOST_ROWS:
         console.print(f"Verdicts: {verdict_counts(findings.estimates)}.")
     for name, title in HEADLINE_TABLES.items():
-        if name in findings.tables and len(findings.tables[name]) <= MOST_ROWS:
+        if name in findings.tables and 0 < len(findings.tables[name]) <= MOST_ROWS:
             console.print(f"\n{title}", style="bold")
             print_table(console, shown_table(findings.tables[name], MOST_ROWS))
     if findings.notes:

@@ -149,7 +149,9 @@ def draw(chart: Chart) -> Figure:
     names = [row for panel in chart.panels for row in panel.rows]
     left = max(_LEFT, 0.35 + 0.075 * min(max(map(len, names), default=0), 28))
     if first.rows and not first.columns:
-        height = max(0.2 * len(first.layers) ** 0.5 * max(len(panel.rows) for panel in chart.panels), 0.9)
+        height = max(
+            0.2 * len(first.layers) ** 0.5 * max(len(panel.rows) for panel in chart.panels), 0.9
+        )
     above = _ABOVE + 0.15 * any(panel.title for panel in chart.panels)
     cell_width, cell_height = left + width + _RIGHT, _BELOW + height + above
     labels = [

@@ -93,7 +93,7 @@ def run_page(record: Record, pictures: Sequence[Picture], faults: Sequence[str])
         tables={
             title: shown_table(findings.tables[name], MOST_ROWS)
             for name, title in HEADLINE_TABLES.items()
-            if name in findings.tables
+            if len(findings.tables.get(name, ()))
         },
         equations=[
             *map(mathml.equation, config["model"]),

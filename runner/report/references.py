@@ -23,6 +23,9 @@ REFERENCES = {
     "sensitivity indices for models with dependent variables. Comput Phys Commun 183, 937-946.",
     "Rubinstein and Kroese 2004": "Rubinstein RY, Kroese DP (2004). The Cross-Entropy Method. "
     "Springer.",
+    "Bühlmann 1997": "Bühlmann P (1997). Sieve bootstrap for time series. Bernoulli 3, 123-148.",
+    "Wu 1986": "Wu CFJ (1986). Jackknife, bootstrap and other resampling methods in regression "
+    "analysis. Ann Statist 14, 1261-1295.",
     "Clopper and Pearson 1934": "Clopper CJ, Pearson ES (1934). The use of confidence or fiducial "
     "limits illustrated in the case of the binomial. Biometrika 26, 404-413.",
 }

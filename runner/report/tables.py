@@ -10,7 +10,7 @@ from pandas.api.types import is_float_dtype, is_numeric_dtype
 # The tables that are shown beside the estimates, with their titles.
 HEADLINE_TABLES = {
     "intervals": "Intervals side by side",
-    "bias": "Bias",
+    "bias": "Bias, and the estimate corrected for it",
     "coverage": "Measured coverage",
     "comparison": "Comparison of models",
     "rivals": "Rival minima",

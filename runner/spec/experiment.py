@@ -28,6 +28,21 @@ from runner.spec.values import (
 MAX_PARAMETERS = 200
 MAX_LINES = 500
 MAX_RESAMPLES = 10**7
+BOOTSTRAP_INTERVALS = (
+    "exact",
+    "wald",
+    "order",
+    "studentized",
+    "bca",
+    "bc",
+    "percentile",
+    "basic",
+    "normal",
+)
+BOOTSTRAP_SCHEMES = (
+    *("iid", "pairs", "block", "moving", "circular", "stationary", "tapered", "sieve"),
+    *("residual", "wild", "parametric", "decorrelated"),
+)
 
 
 def _to_lines(given: Any) -> list[str]:
@@ -78,6 +93,11 @@ def _to_triples(given: Any) -> Any:
     if not all(isinstance(each, list | tuple) and len(each) == 3 for each in triples):
         raise ValueError("write each as [a, b, rank correlation].")
     return triples
+
+
+def _to_trend(given: Any) -> Any:
+    words = {"true": "linear", "yes": "linear", "false": "none", "no": "none"}
+    return words.get(str(given).lower(), given)
 
 
 def _to_formats(given: Any) -> Any:
@@ -180,6 +200,8 @@ class DataAnalysisSpec(Spec):
     """What the methods that may fit a model to data have in common."""
 
     group: Texts
+    shared: Texts
+    loss: Annotated[str, one_of("squared", *ROBUST_LOSSES)]
     cluster: Text | None
     time: Text | None
     weights: Text | None
@@ -204,25 +226,24 @@ class DataAnalysisSpec(Spec):
     def _check_errors(self) -> Self:
         if self.weights and self.sigma:
             raise ValueError("give weights (relative) or sigma (known errors), not both.")
+        if self.shared and not self.group:
+            raise ValueError("shared needs group, the column that tells the curves apart.")
         return self
 
 
 class FitSpec(DataAnalysisSpec):
     interval: Annotated[str, one_of("auto", "wald", "profile")]
-    shared: Texts
     polish: bool
     rounds: Annotated[Whole, Field(ge=0, le=50)]
     search_error: Annotated[str, one_of("dimension", "sqrt")]
-    loss: Annotated[str, one_of("squared", *ROBUST_LOSSES)]
     reference: Text | None
     compare: Annotated[dict[Text, Alternative], BeforeValidator(_named_by_themselves)]
     unknowns: Annotated[dict[Text, Readings], BeforeValidator(_named_by_themselves)]
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        for key in ("shared", "reference"):
-            if getattr(self, key) and not self.group:
-                raise ValueError(f"{key} needs group, the column that tells the curves apart.")
+        if self.reference and not self.group:
+            raise ValueError("reference needs group, the column that tells the curves apart.")
         needs_polish = {
             "shared": self.shared,
             "compare": self.compare,
@@ -239,13 +260,46 @@ class FitSpec(DataAnalysisSpec):
 class BootstrapSpec(DataAnalysisSpec):
     N: Count
     statistics: Statistics
-    interval: Annotated[str, one_of("auto", "basic", "percentile", "studentized", "exact", "wald")]
-    scheme: Annotated[str, one_of("auto", "iid", "block", "moving", "circular")]
+    interval: Annotated[str, one_of("auto", *BOOTSTRAP_INTERVALS, "calibrated")]
+    scheme: Annotated[str, one_of("auto", *BOOTSTRAP_SCHEMES)]
     block_length: AutoCount
+    detrend: Annotated[
+        str, one_of("auto", "none", "linear", "quadratic", "cubic"), BeforeValidator(_to_trend)
+    ]
+    strata: Texts
+    paired: Annotated[bool | None, AUTO_IS_NONE]
+    distribution: Text | None
+    check_coverage: Annotated[Whole, Field(ge=0, le=100_000)]
     search_N: AutoCount
 
     def formulas(self) -> dict[str, str]:
         return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}
+
+    def column_names(self) -> list[str]:
+        return [*super().column_names(), *self.strata]
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        """Inline columns of unequal length can only be separate samples."""
+        columns = (
+            given.get("data", {}).get("columns") if isinstance(given.get("data"), dict) else None
+        )
+        lengths = (
+            {len(to_list(each)) for each in columns.values()} if isinstance(columns, dict) else ()
+        )
+        return (
+            given | {"paired": False}
+            if len(lengths) > 1 and given.get("paired") == "auto"
+            else given
+        )
+
+    @model_validator(mode="after")
+    def _check_resamples(self) -> Self:
+        if self.draws < 20:
+            raise ValueError(
+                f"N: {self.draws} resamples are too few for an interval. Use 1000 or more."
+            )
+        return self
 
 
 class Forcing(Section):

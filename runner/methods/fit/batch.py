@@ -8,11 +8,11 @@ from runner.arrays import Array
 from runner.execution import Executor
 from runner.findings import Estimate
 from runner.fitting.fit import Fit, Fitting
+from runner.fitting.inference import Inference, Uncertainty, add_profiles
 from runner.fitting.quantities import Quantity
 from runner.fitting.spread import whitened
-from runner.methods.fit.inference import Inference, Uncertainty, add_profiles
+from runner.fitting.verdicts import judge, unusable_curves
 from runner.methods.fit.search_error import add_search_error, judge_search, unpolished_fit
-from runner.methods.fit.verdicts import judge, unusable_curves
 from runner.numerics.intervals import critical_value
 from runner.spec.experiment import FitSpec
 

@@ -10,8 +10,9 @@ from runner.fitting.fit import Fitting
 from runner.fitting.observations import observations
 from runner.fitting.quantities import quantities
 from runner.fitting.solve import SearchSettings
+from runner.fitting.view import CurveView
 from runner.methods.fit import charts, tables
-from runner.methods.fit.bands import Bands
+from runner.methods.fit.bands import Bands, drawn_bands
 from runner.methods.fit.batch import Analysis, Batch
 from runner.methods.fit.compare import comparison, rival_fittings
 from runner.methods.fit.potency import check_reference, potency_index, potency_ratios
@@ -24,11 +25,6 @@ from runner.spec.experiment import FitSpec
 class Fitter:
     def __init__(self, problem: Problem[FitSpec]) -> None:
         spec = self.spec = problem.spec
-        for name, parameter in problem.model.parameters.items():
-            if parameter.dist:
-                raise InputError(
-                    f"parameters.{name}: a fit needs a range or 'free', not a distribution."
-                )
         clusters = [groups_of(problem.table, [spec.cluster], "cluster")] if spec.cluster else []
         data = observations(problem, *clusters)
         settings = SearchSettings(spec.seed, spec.N, spec.replicates, spec.rounds)
@@ -39,7 +35,7 @@ class Fitter:
         cluster = clusters[0].codes[data.positions] if clusters else None
         self.analysis = Analysis(spec, self.fitting, self.quantities, cluster)
         self.rivals = rival_fittings(problem, self.fitting, *clusters)
-        self.view = charts.CurveView(spec, self.fitting)
+        self.view = CurveView(spec, self.fitting)
         if spec.reference:
             check_reference(spec.reference, self.fitting, self.quantities)
         if spec.unknowns and not self.view.predictor:
@@ -48,12 +44,12 @@ class Fitter:
     def run(self, executor: Executor) -> Findings:
         fitting, data = self.fitting, self.fitting.data
         batches = list(fitting.map(self.analysis, executor))
-        residuals, bands = tables.residual_table(fitting, batches), self.view.bands(batches)
+        residuals, bands = tables.residual_table(fitting, batches), drawn_bands(self.view, batches)
         findings = Findings(self._estimates(batches), self._describe(batches), list(data.notes))
         findings.tables = {"search": tables.search_table(fitting, batches), "residuals": residuals}
         findings.tables |= data.tables
         if bands:
-            findings.tables["curve"] = charts.band_table(self.view, bands)
+            findings.tables["curve"] = self.view.band_table(bands)
         if (rivals := tables.rival_table(fitting, batches)) is not None:
             findings.tables["rivals"] = rivals
         if self.rivals:
@@ -66,7 +62,9 @@ class Fitter:
                 f"{counted(flagged, 'possible outlier')} flagged in residuals.csv, and kept."
             )
 
-        findings.charts = charts.curve_charts(self.view, bands, residuals)
+        findings.charts = self.view.charts(
+            bands, *(residuals[c].to_numpy() for c in ("fitted", "outlier"))
+        )
         potency = potency_index(self.quantities)
         if len(data.groups) == 1:
             findings.charts += charts.profile_charts(batches[0])
@@ -82,10 +80,8 @@ class Fitter:
         if spec.reference and potency is not None:
             parts += potency_ratios(fitting, batches, potency, spec.reference)
         for batch in batches if spec.unknowns else ():
-            bands = Bands(
-                fitting, batch, np.arange(len(batch.fit.groups)), self.view.predictor or ""
-            )
-            readings = read_unknowns(bands, self.view.log_x, spec.unknowns)
+            bands = Bands(self.view, batch, np.arange(len(batch.fit.groups)))
+            readings = read_unknowns(bands, spec.unknowns)
             parts.append(tables.rows_of(readings, groups.labels, batch.fit.groups))
         return groups.with_parts(tables.in_group_order(parts))
 

@@ -7,9 +7,9 @@ from runner.errors import InputError
 from runner.execution import Executor
 from runner.fitting.fit import Fit, Fitting
 from runner.fitting.history import Round
+from runner.fitting.inference import Inference
 from runner.fitting.plain_search import plain_search
 from runner.fitting.solve import Solution
-from runner.methods.fit.inference import Inference
 from runner.numerics.levenberg import Minimum
 
 DEFAULT_DRAWS = 100_000

@@ -17,24 +17,24 @@ def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) 
     return inside
 
 
-def read_unknowns(bands: Bands, log_x: bool, unknowns: Mapping[str, list[float]]) -> list[Estimate]:
-    grid = bands.grid(log_x, 400)
+def read_unknowns(bands: Bands, unknowns: Mapping[str, list[float]]) -> list[Estimate]:
+    grid = bands.view.grid(bands.groups, 400)
     return [_read(bands, grid, name, readings) for name, readings in unknowns.items()]
 
 
 def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estimate:
-    response = float(np.mean(bands.fitting.data.as_observed(np.array(readings))))
+    response = float(np.mean(bands.view.fitting.data.as_observed(np.array(readings))))
     curves = np.arange(grid.shape[1])
     above = bands.fitted(grid) > response
     crossings = above[1:] != above[:-1]
     place = crossings.argmax(axis=0)
     side = above[place, curves]
     x = _bisect(lambda at: (bands.fitted(at) > response) == side, *grid[[place, place + 1], curves])
-    estimate = Estimate(f"{bands.predictor}[{name}]", x)
+    estimate = Estimate(f"{bands.view.predictor}[{name}]", x)
 
     def is_plausible(at: Array) -> Array:
         band = bands.at(at, len(readings))
-        return np.asarray(np.abs(band.fitted - response) <= band.prediction)
+        return (band.prediction_low <= response) & (response <= band.prediction_high)
 
     crossed = crossings.any(axis=0)
     plausible = is_plausible(grid)
@@ -52,7 +52,11 @@ def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estima
     step = 1e-6 * (grid[place + 1, curves] - grid[place, curves])
     band = bands.at(np.array([x, x + step]), len(readings))
     slope = np.abs(band.fitted[1] - band.fitted[0]) / step
-    estimate.se[:] = band.prediction[0] / bands.batch.uncertainty.critical[bands.curves] / slope
+    estimate.se[:] = (
+        (band.prediction_high - band.fitted)[0]
+        / bands.batch.uncertainty.critical[bands.curves]
+        / slope
+    )
     estimate.mc_error[:] = 0.0
 
     estimate.withhold(

@@ -8,11 +8,11 @@ from scipy import special
 from runner.arrays import Array
 from runner.findings import NOT_ESTIMABLE
 from runner.fitting.fit import Fit, Fitting
+from runner.fitting.inference import Inference, Uncertainty
 from runner.fitting.quantities import is_whole_model
 from runner.formula.calculus import derivative
 from runner.formula.program import evaluate
 from runner.formula.tree import ZERO, Node
-from runner.methods.fit.inference import Inference, Uncertainty
 from runner.model.model import LibraryUse
 from runner.numerics.orthogonal import dot
 

@@ -1,0 +1,3 @@
+from runner.methods.bootstrap.bootstrapper import Bootstrapper
+
+__all__ = ["Bootstrapper"]

@@ -1,0 +1,187 @@
+"""Three routes to the resampled estimates, which agree in distribution.
+
+Any statistic can be worked out on whole resamples. A function of sums needs only the resampled
+sums, and a function of quantiles only a few order statistics.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
+from runner.formula.program import Program
+from runner.formula.reducers import ALL_ROWS, QUANTILE, between
+from runner.formula.tree import ONE, Node, find, replace, variable
+from runner.methods.bootstrap.plan import Plan
+from runner.methods.bootstrap.schemes import Iid, Urn
+from runner.methods.bootstrap.statistics import Statistics
+from runner.model.statistic import OfSums, is_row_level
+
+# With less work than this, loading the compiled kernel would take longer than it saves.
+_KERNEL_WORK = 3 * 10**6
+_KERNEL_BLOCK_DRAWS = 2**22
+
+
+class Draws(NamedTuple):
+    """By quantity and resample. Variances may be there for the first resamples only."""
+
+    estimates: Array
+    variances: Array | None = None
+    points: Array | None = None
+
+
+Engine = Callable[[np.random.Generator, Block], Draws]
+
+
+def _whole_resamples(
+    plan: Plan, studentize: bool, random: np.random.Generator, block: Block
+) -> Draws:
+    studentize &= block.start < plan.sample.most_studentized
+    estimates, influence, points = plan.sample.evaluate(
+        plan.scheme.draw(random, block.size), studentize
+    )
+    return Draws(estimates, plan.scheme.variance(influence) if influence else None, points)
+
+
+class _Sums:
+    def __init__(
+        self, sample: Statistics, statistics: list[OfSums], plan: Plan, studentize: bool
+    ) -> None:
+        self.statistics = statistics
+        summands = list(
+            dict.fromkeys([ONE, *(each for sums in statistics for each in sums.summands)])
+        )
+        self.places = [[summands.index(each) for each in sums.summands] for sums in statistics]
+        columns = np.array([sample.over_rows(each) for each in summands])
+        # Column 0 counts rows. The others are centred, which keeps their products accurate.
+        self.centres = np.append(0.0, columns[1:].mean(axis=1))
+        self.pairs: list[tuple[int, int]] = []
+        if studentize:
+            pairs = (
+                pair
+                for places in self.places
+                for pair in combinations_with_replacement(sorted({0, *places}), 2)
+            )
+            self.pairs = list(dict.fromkeys(pairs))
+        urns = plan.scheme.urns(columns - self.centres[:, None])
+        self.strata = [[self._prepared(*urn) for urn in stratum] for stratum in urns or ()]
+        self.counts_units = isinstance(plan.scheme, Iid) or sample.structure.cluster is not None
+
+    def _prepared(self, table: Array, draws: int) -> tuple[Array, Urn]:
+        """A column that is a multiple of another need not be summed again."""
+        size, equal_units = len(table), (table[0] == table[0, 0]).all()
+        needed = [table[place] for place in range(equal_units, size)]
+        recipe = np.zeros((size + len(self.pairs), 1 + size + len(self.pairs)))
+        recipe[np.arange(size), np.arange(size) + 1 - equal_units] = 1
+        recipe[0] *= table[0, 0] * draws if equal_units else 1
+        for row, (first, second) in enumerate(self.pairs, start=size):
+            if equal_units and first == 0:
+                recipe[row] = table[0, 0] * recipe[second]
+            else:
+                needed.append(table[first] * table[second])
+                recipe[row, len(needed)] = 1
+        columns = np.array(needed).reshape(len(needed), table.shape[1])
+        return recipe[:, : 1 + len(needed)], (np.ascontiguousarray(columns.T), draws)
+
+    def __call__(self, random: np.random.Generator, block: Block) -> Draws:
+        from runner.numerics.resampled_sums import resampled_sums
+
+        size, by_stratum = len(self.centres), []
+        for stratum in self.strata:
+            parts = (
+                recipe[:, :1]
+                + np.einsum("rc,cb->rb", recipe[:, 1:], resampled_sums(*urn, block.size, random))
+                for recipe, urn in stratum
+            )
+            by_stratum.append((sum(parts), sum(urn[1] for _, urn in stratum)))
+        totals = np.sum([moments[:size] for moments, _ in by_stratum], axis=0)  # type: ignore[index]
+        totals += self.centres[:, None] * totals[0]
+        pairs = list(zip(self.statistics, self.places, strict=True))
+        estimates = np.array([sums.value(totals[places]) for sums, places in pairs])
+        if not self.pairs:
+            return Draws(estimates)
+        variances = np.zeros_like(estimates)
+        for variance, (sums, places) in zip(variances, pairs, strict=True):
+            gradient = np.zeros((size, block.size))
+            np.add.at(gradient, places, sums.gradient(totals[places]))
+            for moments, units in by_stratum:
+                gradient[0] = -(gradient[1:] * moments[1:size]).sum(axis=0) / moments[0]  # type: ignore[index]
+                squares = sum(
+                    (1 + (i != j)) * gradient[i] * gradient[j] * product
+                    for (i, j), product in zip(self.pairs, moments[size:], strict=True)  # type: ignore[index]
+                )
+                variance += np.maximum(squares, 0) * (
+                    units / max(units - 1, 1) if self.counts_units else 1
+                )
+        return Draws(estimates, variances)
+
+
+class _OrderStatistics:
+    """The k-th smallest of n uniforms is a ratio of gamma sums, and picks a row of the sorted data."""
+
+    def __init__(self, sample: Statistics, leaves: list[Node]) -> None:
+        self.ordered = np.sort(sample.over_rows(leaves[0].args[1]))
+        self.positions = np.array([leaf.args[2].value for leaf in leaves]) * (len(self.ordered) - 1)
+        self.ranks, places = np.unique(
+            [np.floor(self.positions), np.ceil(self.positions)], return_inverse=True
+        )
+        self.places = places.reshape(2, -1)
+        stand_ins = {leaf: variable(f"`leaf {place}`") for place, leaf in enumerate(leaves)}
+        self.names = [each.value for each in stand_ins.values()]
+        self.program = Program(
+            [replace(formula, stand_ins) for formula in sample.formulas.values()]
+        )
+
+    def __call__(self, random: np.random.Generator, block: Block) -> Draws:
+        size = len(self.ordered)
+        gaps = np.diff(self.ranks + 1, prepend=0, append=size + 1)
+        sums = np.cumsum([random.standard_gamma(gap, block.size) for gap in gaps], axis=0)
+        values = self.ordered.take((sums[:-1] * (size / sums[-1])).astype(int), mode="clip")
+        quantiles = between(*values[self.places], (self.positions % 1)[:, None])
+        return Draws(np.array(self.program(dict(zip(self.names, quantiles, strict=True)))))
+
+
+def _choose(plan: Plan, total: int, studentize: bool) -> tuple[Engine, int]:
+    """The engine, and its resamples per block."""
+    sample, scheme = plan.sample, plan.scheme
+    size = sample.structure.size
+    if isinstance(sample, Statistics) and scheme.setting.baseline is None:
+        leaves = find("reduce", *sample.formulas.values())
+        of_one_column = (
+            len({leaf.args[:2] for leaf in leaves}) == 1 and leaves[0].args[0] is ALL_ROWS
+        )
+        plain = type(scheme) is Iid and sample.structure.strata is None and not studentize
+        if (
+            plain
+            and of_one_column
+            and all(leaf.value is QUANTILE for leaf in leaves)
+            and is_row_level(leaves[0].args[1])
+        ):
+            return _OrderStatistics(sample, leaves), BLOCK_VALUES // 2
+        statistics = [each for each in sample.sums if each]
+        if len(statistics) == len(sample.sums) and size * total >= _KERNEL_WORK:
+            engine = _Sums(sample, statistics, plan, studentize)
+            draws = sum(urn[1] for stratum in engine.strata for _, urn in stratum)
+            if draws:
+                return engine, min(_KERNEL_BLOCK_DRAWS // draws, BLOCK_VALUES // 4)
+    return partial(_whole_resamples, plan, studentize), BLOCK_VALUES // scheme.width
+
+
+def _run_block(engine: Engine, seed: int, stream: tuple[int, ...], block: Block) -> Draws:
+    return engine(generator(seed, "resample", *stream, block.number), block)
+
+
+def resample(
+    plan: Plan, total: int, studentize: bool, stream: tuple[int, ...], executor: Executor
+) -> Draws:
+    engine, per_block = _choose(plan, total, studentize)
+    run = partial(_run_block, engine, plan.scheme.setting.seed, stream)
+    fields = zip(*executor.map(run, cut(total, per_block), "Resampling"), strict=True)
+    kept = [[part for part in field if part is not None] for field in fields]
+    return Draws(*(np.concatenate(parts, axis=1) if parts else None for parts in kept))  # type: ignore[arg-type]

@@ -1,0 +1,166 @@
+"""Fit the model once, and make samples of it to resample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.errors import InputError
+from runner.execution import Executor
+from runner.findings import NOT_ESTIMABLE, Estimate
+from runner.fitting.curves import Curves
+from runner.fitting.fit import Fit, Fitting
+from runner.fitting.inference import Inference, Uncertainty
+from runner.fitting.joint_form import JointForm
+from runner.fitting.observations import observations
+from runner.fitting.quantities import Quantity, quantities
+from runner.fitting.solve import SearchSettings
+from runner.fitting.verdicts import judge, unusable_curves
+from runner.fitting.view import Band, CurveView
+from runner.formula.tree import Node
+from runner.methods.bootstrap.refits import Refits
+from runner.methods.bootstrap.samples import Design
+from runner.model.problem import Problem
+from runner.spec.experiment import BootstrapSpec
+
+_BAND_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class ModelSample:
+    # For each quantity: its group (-1 if shared), and what the fit itself says of it.
+    groups: list[int]
+    fitted: list[Estimate]
+    # None if nothing can be estimated. Its quantities are those of `fitted` that can be.
+    refits: Refits | None
+    # For each group: the rows of a point that hold its parameters.
+    layout: dict[int, Array]
+
+
+class ModelSamples:
+    def __init__(
+        self, problem: Problem[BootstrapSpec], design: Design, defined: dict[str, Node]
+    ) -> None:
+        spec = self.spec = problem.spec
+        self.design = design
+        data = observations(problem, *design.labellings)
+        self.fitting = Fitting(
+            problem.model,
+            data,
+            SearchSettings(spec.seed, spec.search_N),
+            bool(spec.sigma),
+            spec.shared,
+            spec.loss,
+        )
+        problem.model.definitions |= defined
+        self.quantities = quantities(problem.model, self.fitting.form.coordinates, spec)
+        self.joint = JointForm(self.fitting) if self.fitting.shared else None
+        if (
+            self.joint
+            and spec.time
+            and spec.scheme in ("auto", "sieve")
+            and not problem.model.ode.rates
+        ):
+            raise InputError(
+                "time: series with shared parameters cannot be resampled together. Use cluster."
+            )
+        self.view = CurveView(spec, self.fitting)
+        self.fitted = np.full(len(data.y), np.nan)
+
+    def samples(self, executor: Executor) -> Iterator[ModelSample]:
+        data = self.fitting.data
+        for fit in self.fitting.map(self.fitting.fit, executor):
+            self.fitting.check_evaluable(fit)
+            rows, real = data.padded_rows(fit.groups)
+            self.fitted[rows[real]] = fit.curves.fitted(fit.point)[real]
+            uncertainty = Uncertainty(fit, self.spec.level, None)
+            inferences = [Inference(quantity, uncertainty) for quantity in self.quantities]
+            judge(self.fitting, inferences, unusable_curves(self.fitting, uncertainty))
+            yield from (
+                [self._together(fit, inferences)] if self.joint else self._apart(fit, inferences)
+            )
+        for group in np.flatnonzero(data.sizes == 0):
+            blanks = [Estimate(name, np.nan) for name in self.fitting.form.coordinates.names]
+            for blank in blanks:
+                blank.withhold("Too few points: every row of this group has a missing value.")
+            yield ModelSample([group] * len(blanks), blanks, None, {})
+
+    def _refits(
+        self, curve: Curves, point: Array, rows: Array, kept: list[Quantity], fit: Fit
+    ) -> Refits | None:
+        if not kept:
+            return None
+        data = self.fitting.data
+        order, structure = self.design.arranged(data.positions[rows])
+        convention = None if self.joint else fit.space.convention
+        return Refits(
+            curve.reshaped(lambda values: values[order]),
+            point,
+            kept,
+            structure,
+            self.spec.loss,
+            convention,
+        )
+
+    def _apart(self, fit: Fit, inferences: list[Inference]) -> Iterator[ModelSample]:
+        data = self.fitting.data
+        for place, group in enumerate(fit.groups):
+            pairs = [
+                (each.quantity, each.estimate.of_group(place))
+                for each in inferences
+                if each.applies[place]
+            ]
+            kept = [
+                quantity for quantity, estimate in pairs if estimate.verdict[0] != NOT_ESTIMABLE
+            ]
+            curve, rows = (
+                Curves.of(self.fitting.form, data, group[None]),
+                data.padded_rows(group[None])[0][:, 0],
+            )
+            refits = self._refits(curve, fit.point[:, [place]], rows, kept, fit)
+            yield ModelSample(
+                [group] * len(pairs),
+                [each for _, each in pairs],
+                refits,
+                {group: np.arange(len(fit.point))},
+            )
+
+    def _together(self, fit: Fit, inferences: list[Inference]) -> ModelSample:
+        assert self.joint
+        entries = [
+            (
+                -1 if each.is_shared else group,
+                self.joint.quantity(each.quantity, group),
+                each.estimate.of_group(place),
+            )
+            for each in inferences
+            for place, group in enumerate(fit.groups[: 1 if each.is_shared else None])
+            if each.applies[place]
+        ]
+        kept = [
+            quantity for _, quantity, estimate in entries if estimate.verdict[0] != NOT_ESTIMABLE
+        ]
+        rows = np.arange(len(self.fitting.data.y))
+        refits = self._refits(self.joint.curve, self.joint.point(fit), rows, kept, fit)
+        return ModelSample(
+            [each[0] for each in entries], [each[2] for each in entries], refits, self.joint.layout
+        )
+
+    def bands(self, sample: ModelSample, points: Array) -> dict[int, Band]:
+        """Pointwise percentiles of the refitted curves."""
+        assert sample.refits
+        bands, tail = {}, (1 - self.spec.level) / 2
+        points = points[:, :_BAND_RESAMPLES]
+        points = np.hstack([sample.refits.point, points[:, np.isfinite(points).all(axis=0)]])
+        for group, rows in sample.layout.items():
+            if self.view.has_curves and group < self.spec.plot.curves:
+                x = self.view.grid(np.array([group]), 60)
+                curves = self.view.along(np.array([group]), x).fitted(points[rows])
+                ends = np.sort(curves, axis=1)[
+                    :, (np.array([tail, 1 - tail]) * curves.shape[1]).astype(int)
+                ]
+                bands[group] = Band(x[:, 0], curves[:, 0], *ends.T, *np.full((2, len(x)), np.nan))
+        return bands

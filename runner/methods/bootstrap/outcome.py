@@ -1,0 +1,107 @@
+"""From a sample to its rows in the tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from runner.errors import InputError
+from runner.execution import Executor
+from runner.findings import CAUTION, NOT_ESTIMABLE, Estimate
+from runner.methods.bootstrap.analysis import Analysis, Resampled
+from runner.methods.bootstrap.coverage import Coverage, measure_coverage
+from runner.methods.bootstrap.intervals import Bootstrapped
+from runner.methods.bootstrap.verdicts import judge
+
+_CALIBRATION_DATA_SETS = 1000
+
+
+@dataclass
+class Row:
+    group: int
+    estimate: Estimate
+    bootstrapped: Bootstrapped | None = None
+    # Each interval's name, ends and their Monte Carlo errors.
+    intervals: list[tuple[object, ...]] = field(default_factory=list)
+    coverage: list[tuple[object, ...]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Task:
+    """One sample, and the groups that its quantities belong to."""
+
+    analysis: Analysis
+    groups: list[int]
+
+    def run(self, executor: Executor) -> tuple[list[Row], Resampled, Coverage | None]:
+        spec, stream = self.analysis.spec, (max(self.groups) + 1,)
+        resampled = self.analysis.run(spec.draws, stream, executor)
+        data_sets = spec.check_coverage or _CALIBRATION_DATA_SETS * (spec.interval == "calibrated")
+        coverage = measure_coverage(resampled, data_sets, stream, executor) if data_sets else None
+        return (
+            [self._row(resampled, quantity, coverage) for quantity in self.analysis.quantities],
+            resampled,
+            coverage,
+        )
+
+    def _row(self, resampled: Resampled, quantity: int, coverage: Coverage | None) -> Row:
+        spec, each = self.analysis.spec, resampled.quantities[quantity]
+        found = {name: each.interval(name, spec.level) for name in resampled.tabulated(quantity)}
+        headline = resampled.headline(quantity)
+        shares = coverage.shares[quantity] if coverage else {}
+        if coverage and np.isfinite(calibrated := coverage.calibrated_levels[quantity]):
+            found["calibrated"] = each.interval(headline, calibrated)
+        method = (
+            "calibrated" if spec.interval == "calibrated" and "calibrated" in found else headline
+        )
+        estimate = Estimate(self.analysis.original.names[quantity], each.value)
+        estimate.set_interval(method, *found[method].ends)
+        estimate.se[:], estimate.mc_error[:] = each.se, np.fmax.reduce(found[method].errors)
+        judge(estimate, resampled, quantity)
+        row = Row(self.groups[quantity], estimate, each)
+        if estimate.interval[0]:
+            row.intervals = [
+                (name, *interval.ends, *interval.errors) for name, interval in found.items()
+            ]
+        if coverage:
+            errors = {
+                name: np.sqrt(share * (1 - share) / coverage.data_sets)
+                for name, share in shares.items()
+            }
+            row.coverage = [
+                (name, share, errors[name], coverage.data_sets) for name, share in shares.items()
+            ]
+            if (
+                method != "calibrated"
+                and shares[headline] + 2 * errors[headline] < spec.level - 0.02
+            ):
+                fix = (
+                    "Use interval: calibrated."
+                    if "calibrated" in found
+                    else "No level of it does better."
+                )
+                estimate.caution(
+                    f"In simulation this interval covered only {shares[headline]:.0%}. {fix}"
+                )
+        return row
+
+
+def withheld(group: int, name: str, reason: str | InputError) -> Row:
+    estimate = Estimate(name, np.nan)
+    estimate.withhold(str(reason))
+    return Row(group, estimate)
+
+
+def with_fit_verdicts(groups: list[int], fitted: list[Estimate], rows: list[Row]) -> list[Row]:
+    """What the fit cannot determine stays undetermined, and its cautions carry over."""
+    remaining, merged = iter(rows), []
+    for group, estimate in zip(groups, fitted, strict=True):
+        if estimate.verdict[0] == NOT_ESTIMABLE:
+            merged.append(Row(group, estimate))
+            continue
+        merged.append(next(remaining))
+        if estimate.note[0]:
+            judged = merged[-1].estimate
+            (judged.caution if estimate.verdict[0] == CAUTION else judged.remark)(estimate.note[0])
+    return merged

@@ -1,0 +1,175 @@
+"""Statistics of columns, and their influence values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.formula.calculus import derivative
+from runner.formula.program import Program, evaluate
+from runner.formula.reducers import ALL_ROWS, CENTRE, QUANTILE, SUM
+from runner.formula.tree import Node, apply, find, number, replace, rewrite, variable, walk
+from runner.methods.bootstrap.sample import Influence, Outcome, Resample, Sample, Structure
+from runner.model.statistic import OfSums, as_mean, as_sums, is_row_level
+
+_JACKKNIFE_GROUPS = 25
+_OBSERVED_GROUPS = 400
+
+
+def _masked(node: Node) -> Node:
+    """Make a reducer skip the rows that ALL_ROWS marks as absent."""
+    if node.op != "reduce" or node.args[0] is ALL_ROWS:
+        return node
+    return Node(
+        "reduce", (apply("logical_and", node.args[0], ALL_ROWS), *node.args[1:]), node.value
+    )
+
+
+def _leaf_influence(leaf: Node) -> Node:
+    condition, values = leaf.args[:2]
+    if leaf.value is SUM:
+        return values if condition is ALL_ROWS else apply("where", condition, values, 0)
+    # A quantile's: (p - 1[x <= q]) / (n * density), with the density from two nearby quantiles.
+    p = leaf.args[2].value
+    reach = min(p, 1 - p) / 2
+
+    def at(probability: float) -> Node:
+        return Node("reduce", (condition, values, number(probability)), QUANTILE)
+
+    count = Node("reduce", (condition, number(1)), SUM)
+    below = (apply("less", values, leaf) + apply("less_equal", values, leaf)) / 2
+    return (
+        apply("where", condition, number(p) - below, 0)
+        * (at(p + reach) - at(p - reach))
+        / (2 * reach)
+        / count
+    )
+
+
+def influence_formula(statistic: Node) -> Node | None:
+    """By the chain rule, for a function of sums and quantiles; up to a constant for all rows."""
+    leaves = find("reduce", statistic)
+    if not all(
+        leaf.value in (SUM, QUANTILE) and all(map(is_row_level, leaf.args)) for leaf in leaves
+    ):
+        return None
+    stand_ins = {leaf: variable(f"`leaf {place}`") for place, leaf in enumerate(leaves)}
+    outer, restore = replace(statistic, stand_ins), {name: leaf for leaf, name in stand_ins.items()}
+    terms = (
+        replace(derivative(outer, name.value), restore) * _leaf_influence(leaf)
+        for leaf, name in stand_ins.items()
+    )
+    return sum(terms, number(0))
+
+
+class Statistics(Sample):
+    def __init__(
+        self, formulas: Mapping[str, Node], columns: Mapping[str, Array], structure: Structure
+    ) -> None:
+        self.formulas, self.structure, self.names = dict(formulas), structure, list(formulas)
+        self.columns = list(columns)
+        self.values = np.array([*columns.values()]).reshape(len(columns), structure.size)
+        self.inputs = {**columns, ALL_ROWS.value: np.ones(structure.size)}
+        self.program = Program([rewrite(formula, _masked) for formula in self._centred])
+        if not all(self._influences):
+            self.most_studentized = 2000
+
+    def centre_of(self, reducer: Node) -> float:
+        return float(evaluate(reducer, self.inputs).item())
+
+    @cached_property
+    def _centred(self) -> list[Node]:
+        nodes = walk(*self.formulas.values())
+        centres = {
+            node: number(self.centre_of(node))
+            for node in nodes
+            if node.op == "reduce" and node.value is CENTRE
+        }
+        return [replace(formula, centres) for formula in self.formulas.values()]
+
+    @cached_property
+    def _influences(self) -> list[Node | None]:
+        return [influence_formula(formula) for formula in self._centred]
+
+    @cached_property
+    def _with_influence(self) -> Program:
+        formulas = [*self._centred, *(each or number(0) for each in self._influences)]
+        return Program([rewrite(formula, _masked) for formula in formulas])
+
+    @cached_property
+    def sums(self) -> list[OfSums | None]:
+        return [as_sums(formula, self.centre_of) for formula in self.formulas.values()]
+
+    def over_rows(self, formula: Node) -> Array:
+        return np.broadcast_to(evaluate(formula, self.inputs), (self.structure.size,))
+
+    def proportion(self, quantity: int) -> tuple[int, int] | None:
+        """Hits and trials, if this is the mean of 0/1 data."""
+        mean = as_mean(self.formulas[self.names[quantity]])
+        if mean is None:
+            return None
+        values = self.over_rows(mean[1])[self.over_rows(mean[0]) != 0]
+        return (int(values.sum()), values.size) if np.isin(values, (0, 1)).all() else None
+
+    def _inputs(self, resample: Resample) -> dict[str, Array]:
+        values = resample.values
+        if values is None:
+            values = self.values.take(resample.rows, axis=1)  # type: ignore[arg-type]
+        present = (
+            np.ones(values.shape[-1]) if resample.real is None else resample.real.astype(float)
+        )
+        return dict(zip(self.columns, values, strict=True)) | {ALL_ROWS.value: present}
+
+    def evaluate(self, resample: Resample, influence: bool = False) -> Outcome:
+        inputs, size = self._inputs(resample), len(self.names)
+        results = (self._with_influence if influence else self.program)(inputs)
+        estimates = np.array(
+            [np.broadcast_to(each, (resample.count, 1))[:, 0] for each in results[:size]]
+        )
+        if not influence:
+            return Outcome(estimates)
+        present = inputs[ALL_ROWS.value]
+        series = np.empty((size, resample.count, present.shape[-1]))
+        for row, values in zip(series, results[size:], strict=True):
+            row[:] = values if resample.real is None else values * present
+        if not all(self._influences):
+            missing = [place for place, each in enumerate(self._influences) if each is None]
+            series[missing] = self._jackknife(inputs, resample)[missing]
+        totals = series.sum(axis=-1, keepdims=True) / present.sum(axis=-1, keepdims=True)
+        series -= totals if resample.real is None else totals * present
+        return Outcome(estimates, Influence(series))
+
+    def _jackknife(self, inputs: dict[str, Array], resample: Resample) -> Array:
+        """Leave out each run of rows in turn, and spread its effect over its rows."""
+        present = inputs[ALL_ROWS.value]
+        size = present.shape[-1]
+        observed = resample.count == 1 and self.structure.time is None
+        groups = min(
+            size,
+            _OBSERVED_GROUPS if observed and size > 4 * _JACKKNIFE_GROUPS else _JACKKNIFE_GROUPS,
+        )
+        if size <= 2 * _JACKKNIFE_GROUPS:
+            groups = size
+        # Independent rows are dealt out in turn, in case they are sorted.
+        dealt = self.structure.time is None and self.structure.cluster is None
+        member = np.arange(size) % groups if dealt else np.arange(size) * groups // size
+        left_out = np.empty((len(self.names), resample.count, groups))
+        for group in range(groups):
+            kept = np.flatnonzero(member != group)
+            results = self.program(
+                {name: values.take(kept, axis=-1) for name, values in inputs.items()}
+            )
+            for row, values in zip(left_out, results, strict=True):
+                row[:, group] = np.ravel(values)
+        effects = (left_out.mean(axis=-1, keepdims=True) - left_out) * (groups - 1) / groups
+        counts = np.bincount(member)
+        return (effects / (np.sqrt(counts) if dealt else counts))[..., member] * present
+
+    def like(self, resample: Resample) -> Statistics:
+        inputs = self._inputs(resample.first(1))
+        present = inputs.pop(ALL_ROWS.value).ravel() > 0
+        columns = {name: values[0, present] for name, values in inputs.items()}
+        return Statistics(self.formulas, columns, self.structure.of_resample(resample))

@@ -1,0 +1,184 @@
+"""When a bootstrap interval cannot be trusted, and why."""
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.errors import counted
+from runner.findings import Estimate
+from runner.methods.bootstrap import schemes
+from runner.methods.bootstrap.analysis import Analysis, Resampled
+from runner.methods.bootstrap.plan import dependent_series
+from runner.methods.bootstrap.sample import run_starts
+from runner.numerics.series import lag_one
+
+_LEAST_UNITS = 8
+_LEAST_EFFECTIVE_SIZE = 10
+_MOST_SKEWNESS = 2.0
+# Independent rows show this much lag-1 autocorrelation, in standard errors, once in a thousand.
+_SERIAL_Z = 3.1
+
+
+def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
+    analysis, each = resampled.analysis, resampled.quantities[quantity]
+    method, count, good = estimate.interval[0], each.all_draws.size, each.draws.size
+    from_theory = method in ("exact", "order")
+    estimate.withhold("It has no finite value on these data.", ~np.isfinite(estimate.estimate))
+    estimate.withhold("It has no finite value on the resamples.", good < 2 and not from_theory)
+    if (
+        not from_theory
+        and good > 1
+        and np.ptp(each.draws) <= 1e-13 * abs(each.estimate)
+        or _has_no_spread(analysis, method)
+    ):
+        _drop_interval(
+            estimate, "There is no spread to resample, so the data say nothing of its error."
+        )
+        return
+    if _is_at_an_extreme(resampled, quantity):
+        _drop_interval(
+            estimate,
+            "No resample can go beyond the sample's extremes, so a nonparametric interval would "
+            "never cover. Use scheme: parametric with a distribution, or ask for a quantile.",
+        )
+        return
+    if good < count:
+        failed = f"{count - good:,} of the {count:,} {'resamples' if analysis.statistics else 'refits'} failed, and are left out."
+        (estimate.caution if count - good > 0.01 * count else estimate.remark)(failed)
+    unbounded = not np.isfinite([estimate.ci_low, estimate.ci_high]).all()
+    estimate.caution("The sample is too small, or too tied, to bound it on both sides.", unbounded)
+    estimate.caution("Ties leave the interval with no width.", estimate.ci_low == estimate.ci_high)
+    if method not in (analysis.preferred[quantity], "calibrated"):
+        estimate.caution(
+            "Too many resamples had no spread to studentize, so this interval may be too short."
+        )
+    if (
+        method in ("basic", "percentile", "normal", "bc", "bca", "wald")
+        and each.proportion
+        and min(each.proportion[0], each.proportion[1] - each.proportion[0]) < 5
+    ):
+        estimate.caution("With so few events this interval covers poorly. Use interval: exact.")
+    if not from_theory:
+        estimate.caution(
+            "Too few resamples lie beyond the interval's ends. Raise N.",
+            good * (1 - analysis.spec.level) < 10,
+        )
+        for caution in (*_few_units(analysis), *_skew(analysis, quantity)):
+            estimate.caution(caution)
+    for caution in (*analysis.plan.cautions, *_dependence(analysis, quantity), *_gaps(analysis)):
+        estimate.caution(caution)
+
+
+def _drop_interval(estimate: Estimate, note: str) -> None:
+    estimate.set_interval("", np.nan, np.nan)
+    estimate.se[:] = estimate.mc_error[:] = np.nan
+    estimate.caution(note)
+
+
+def _has_no_spread(analysis: Analysis, method: str) -> bool:
+    return method != "exact" and not np.ptp(analysis.original.values, axis=1).any()
+
+
+def _is_at_an_extreme(resampled: Resampled, quantity: int) -> bool:
+    """A user's function may be a maximum too: most resamples tie with it, and none passes it."""
+    analysis, each = resampled.analysis, resampled.quantities[quantity]
+    if isinstance(analysis.plan.scheme, schemes.Parametric) or not each.draws.size:
+        return False
+    at_an_end = each.estimate in (each.draws[0], each.draws[-1]) and not (
+        each.proportion or each.quantile
+    )
+    return analysis.is_extreme(quantity) or (
+        at_an_end and np.mean(each.draws == each.estimate) > 0.35 and analysis.is_rough(quantity)
+    )
+
+
+def _few_units(analysis: Analysis) -> list[str]:
+    structure, scheme = analysis.original.structure, analysis.plan.scheme
+    if isinstance(scheme, schemes.Blocks):
+        few = structure.size < 4 * scheme.length
+        return ["The blocks are so long that the series holds fewer than four. Shorten them."] * few
+    strata, unit = run_starts(structure.strata), "row"
+    sizes = np.diff(strata, append=structure.size)
+    if structure.cluster is not None:
+        clusters = run_starts(structure.strata, structure.cluster)
+        sizes, unit = np.diff(np.searchsorted(clusters, strata), append=len(clusters)), "cluster"
+    spare = sizes.sum() - (
+        analysis.plan.scheme.setting.basis.shape[1]
+        if unit == "row" and not analysis.statistics
+        else 0
+    )
+    fewest = int(
+        min(sizes.min() if len(sizes) <= 4 else sizes.sum() if sizes.min() > 1 else 1, spare)
+    )
+    return [f"With only {counted(fewest, unit)} to resample from, the interval is rough."] * (
+        fewest < _LEAST_UNITS
+    )
+
+
+def _skew(analysis: Analysis, quantity: int) -> list[str]:
+    scheme, size = analysis.plan.scheme, analysis.original.structure.size
+    if analysis.is_rough(quantity) or isinstance(scheme, schemes.Parametric):
+        return []
+    sample, columns = analysis.statistics, scheme.setting.deviations
+    if sample:
+        used = sample.formulas[sample.names[quantity]].names
+        columns = [
+            row
+            for name, row in zip(sample.columns, sample.values, strict=True)
+            if name in used and not name.startswith("`")
+        ]  # type: ignore[assignment]
+        if (sums := sample.sums[quantity]) and sum(bool(each.names) for each in sums.summands) == 1:
+            columns = analysis.influence.series[quantity]
+    skewness = max((abs(_skewness(column)) for column in columns), default=0.0)
+    evident = skewness > _MOST_SKEWNESS and size < 40 * skewness**2
+    return [
+        f"The data are very skewed (skewness {skewness:.1f}), so the interval may cover less than it "
+        "says. Consider a median, a log scale, or check_coverage."
+    ] * bool(evident)
+
+
+def _skewness(values: Array) -> float:
+    centred = values - values.mean()
+    squares = centred * centred
+    return float(np.nan_to_num((squares * centred).mean() / squares.mean() ** 1.5))
+
+
+def _dependence(analysis: Analysis, quantity: int) -> list[str]:
+    plan, structure = analysis.plan, analysis.original.structure
+    if structure.cluster is not None:
+        return []
+    series = dependent_series(analysis.original, analysis.influence, plan.scheme.setting.basis)
+    parts = np.split(series[min(quantity, len(series) - 1)], run_starts(structure.strata)[1:])
+    r = lag_one(np.concatenate([part - part.mean() for part in parts]))
+    if plan.is_serial:
+        effective = structure.size * (1 - r) / (1 + r)
+        return [
+            f"The series wanders so slowly (lag-1 autocorrelation {r:.2f}) that it is worth only "
+            f"about {max(effective, 1):.0f} independent values. It may have a unit root or a trend; "
+            "the interval may be too short."
+        ] * (effective < _LEAST_EFFECTIVE_SIZE and r > 0.3)
+    if r * np.sqrt(structure.size) < _SERIAL_Z or r < 0.05:
+        return []
+    alike = f"Neighbouring rows are alike (lag-1 autocorrelation {r:.2f})"
+    if structure.time is not None:
+        return [f"{alike}, which scheme {plan.name} ignores. Use scheme: auto."]
+    return [
+        f"{alike}. If they are a series, set time (or cluster, for repeats on a subject), as this "
+        "interval is too short. If they are independent and merely sorted, it stands."
+    ]
+
+
+def _gaps(analysis: Analysis) -> list[str]:
+    time = analysis.original.structure.time
+    if time is None or not analysis.plan.is_serial:
+        return []
+    steps = np.diff(time)
+    gaps = np.flatnonzero(steps > 1.5 * np.median(steps[steps > 0])) if steps.any() else steps[:0]
+    cautions = ["Some rows share a time. If they are several series, set group or cluster."] * (
+        not steps.all()
+    )
+    if gaps.size:
+        cautions.append(
+            f"The series has {counted(gaps.size, 'gap')}, the first after {time[gaps[0]]:g}; the rows "
+            "on either side were treated as neighbours. To keep stretches apart, use group."
+        )
+    return cautions
