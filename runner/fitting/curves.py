@@ -14,6 +14,10 @@ from runner.fitting.observations import Observations
 from runner.numerics.levenberg import Linearization
 from runner.numerics.orthogonal import Basis, dot
 
+# A plateau that the data never reach runs off to infinity, until the fit is to rounding noise.
+# This faint pull towards zero stops it first, and moves a determined one by 1e-20 of its size.
+_RESTRAINT = 1e-10
+
 
 @dataclass(frozen=True)
 class Pull:
@@ -122,15 +126,25 @@ class Curves:
         point[list(self.form.solved)] = solution
         return point, residual, basis
 
-    def _with_pull(self, curve: Array, quantities: Sequence[Values]) -> Array:
-        if self.pull is None:
+    def _extended(
+        self, values: Values, pulled: Sequence[Values], solved: int | None = None
+    ) -> Array:
+        """A column of the system: the curve's rows, the restraints, and any pull."""
+        curve, restrained = self.weighted(values), self.form.cancelling
+        if not (self.pull or restrained):
             return curve
-        stack = np.empty((len(curve) + 1, self.count))
-        stack[:-1] = curve
-        for index, values in enumerate(quantities):
-            np.copyto(stack[-1], values, where=self.pull.quantity == index)
-        stack[-1] = np.where(self.pull.weight > 0, stack[-1] * self.pull.weight, 0.0)
-        return stack
+        column = np.empty((len(curve) + len(restrained) + bool(self.pull), self.count))
+        column[: len(curve)], column[len(curve) :] = curve, 0.0
+        if solved in restrained:
+            weight = 1.0 if self.root_weight is None else self.root_weight[0]
+            column[len(curve) + list(restrained).index(solved)] = (
+                _RESTRAINT * restrained[solved] * weight
+            )
+        if self.pull:
+            for index, quantity in enumerate(pulled):
+                np.copyto(column[-1], quantity, where=self.pull.quantity == index)
+            column[-1] = np.where(self.pull.weight > 0, column[-1] * self.pull.weight, 0.0)
+        return column
 
     def system(self, point: Array) -> tuple[Array, Array, Basis, list[Array]]:
         """The point, its residuals, the solved columns and the stepped ones."""
@@ -141,14 +155,13 @@ class Curves:
         aims = [self.pull.target - offset for offset in offsets] if self.pull else []
         point, residual, basis = self._solved(
             point,
-            [self._with_pull(self.weighted(curve), pulled) for curve, *pulled in linear],
-            self._with_pull(self.weighted(self.y - constant), aims),
+            [self._extended(curve, pulled, place) for place, (curve, *pulled) in enumerate(linear)],
+            self._extended(self.y - constant, aims),
         )
         inputs = self._inputs(point)
         slopes = [stage.second(inputs | more) for stage, more in zip(stages, carried, strict=True)]
         columns = [
-            finite(self._with_pull(self.weighted(curve), pulled))
-            for curve, *pulled in zip(*slopes, strict=True)
+            finite(self._extended(curve, pulled)) for curve, *pulled in zip(*slopes, strict=True)
         ]
         return point, residual, basis, columns
 

@@ -23,6 +23,7 @@ from runner.fitting.space import Space, space_of
 from runner.fitting.spread import Spread, spread_of
 from runner.model.model import Model
 from runner.numerics.levenberg import Minimum
+from runner.numerics.orthogonal import dot
 
 Outcome = TypeVar("Outcome")
 
@@ -91,7 +92,8 @@ class Fit:
             return self.robust_variance
         if self.known_errors:
             return np.ones(len(self.groups))
-        return np.where(self.dof > 0, self.pooled(self.solution.best.cost) / self.dof, np.nan)
+        residuals = self.curves.residuals(self.point)
+        return np.where(self.dof > 0, self.pooled(dot(residuals, residuals)) / self.dof, np.nan)
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,20 @@ class Form:
         return [derivative(formula, self.coordinates.names[i]) for i in self.stepped]
 
     @cached_property
+    def cancelling(self) -> dict[int, float]:
+        """By place among the solved: coefficients like c - f(x), which lose digits as f nears c."""
+
+        def constant_term(node: Node) -> float:
+            if node.op in ("add", "subtract", "negative"):
+                return max(map(constant_term, node.args))
+            return abs(node.value) if node.op == "number" else 0.0
+
+        parts = self._linear_parts(self.predicted)[:-1]
+        return {
+            place: c for place, part in enumerate(parts) if part.args and (c := constant_term(part))
+        }
+
+    @cached_property
     def value(self) -> Program:
         return Program([self.predicted])
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from math import log
+from math import gamma, log, sqrt
 
 import numpy as np
 
@@ -127,4 +127,8 @@ def plain_search(
         history.append(Round(points, costs, np.array([draws]), overall.trace, box[:, :, None]))
         if overall.costs.size > 1:
             box = np.array(narrowed(overall.points, *first_box))
-    return history, points[:, 0] if replicates > 1 else overall.points
+    if replicates > 1:
+        return history, points[:, 0]
+    # The k best of one search fill a ball evenly, and so scatter less than the bests of k searches.
+    size, best = len(points), overall.points[:, :1]
+    return history, best + (overall.points - best) * sqrt(gamma(1 + 2 / size) * (1 + 2 / size))

@@ -22,6 +22,8 @@ from runner.numerics.levenberg import minimize
 CLOSED, OPEN, AT_LIMIT = range(3)
 _STIFFNESS = 30.0
 _ROUNDS = 60
+# Three ordinary sizes from the centre, in the stretched coordinate.
+_FAR_OUT = 1.8
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,10 @@ class _Walk:
         guess, ends, states = inner + self.first_step, inner.copy(), np.full(size, OPEN)
         start = self.stretched(self.estimate)
         far = np.maximum(np.arcsinh(self.reach), start + 2)
-        going, path = np.arange(size), []
-        for turn in range(_ROUNDS):
+        # An estimate that has already run off, with an error to match, has no bound on that side.
+        run_off = (start > _FAR_OUT) & (self.first_step > self.estimate - self.centre)
+        going, path = np.flatnonzero(~run_off), [np.empty((3, 0))]
+        for turn in range(_ROUNDS if going.size else 0):
             target = self._next_target(guess, inner, outer, turn)[going]
             new, value, tau = self.refit(going, points[:, going], inner[going], target)
             path.append(np.array([going, self.side[going] * value, tau]))
@@ -136,7 +140,9 @@ class _Walk:
             low, high = self.stretched(inner)[going], self.stretched(outer)[going]
             arrived = np.abs(tau - 1) < 3e-3
             squeezed = high - low < 1e-4 * np.minimum(low - start[going], 1)
-            levelled = (low > 1.8) & (low - before > 0.5) & (tau - before_tau < 0.02 * (1 - tau))
+            levelled = (
+                (low > _FAR_OUT) & (low - before > 0.5) & (tau - before_tau < 0.02 * (1 - tau))
+            )
             unbounded = inside & np.isinf(high) & (levelled | (low > far[going])) & ~arrived
             refined = arrived & (
                 np.abs(guess[going] - value) < 0.1 * (value - self.estimate[going])

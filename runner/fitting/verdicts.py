@@ -101,6 +101,15 @@ def _judge_identifiability(each: Inference, fitting: Fitting) -> None:
 def _withhold_open(each: Inference, cause: str, curves: Array, fix: str = "") -> None:
     estimate, (below, above) = each.estimate, each.is_open
     profiled = estimate.interval == "profile"
+    if (curves & profiled).any():
+        # What fits may lie in two pieces, as 1/k does when k may be zero; then there is no bound.
+        uncertainty, fit = each.uncertainty, each.uncertainty.fit
+        other, residuals = (
+            each.quantity.at(fit.solution.origin),
+            fit.curves.residuals(fit.solution.origin),
+        )
+        fits_too = dot(residuals, residuals) < fit.solution.best.cost + uncertainty.allowed_excess
+        profiled &= ~(fits_too & np.where(above, other < estimate.ci_low, other > estimate.ci_high))
     fix = fix or "Add data where the curve is still changing, or fix a parameter."
     for note, bounded, side in (
         ("only a lower bound is known", above & ~below, estimate.ci_high),
@@ -161,7 +170,10 @@ def _judge_minimum(each: Inference) -> None:
     lower, upper = np.array([coordinates.lower, coordinates.upper])[:, used, None]
     at_bound = ((fit.point[used] <= lower) | (fit.point[used] >= upper)).any(axis=0)
     estimate.caution("At a bound: the data pull it past min or max.", at_bound)
-    estimate.caution("The interval ends at a bound of the model.", each.reaches_limit & ~at_bound)
+    estimate.caution(
+        "The interval ends at a bound of the model.",
+        each.reaches_limit & ~at_bound & np.isfinite([lower, upper]).any(),
+    )
     if quantity.is_parameter:
         ends = coordinates.natural(np.array([coordinates.lower, coordinates.upper]).T)[used[0]]
         np.clip(estimate.ci_low, *ends, out=estimate.ci_low)
@@ -173,7 +185,7 @@ def _judge_minimum(each: Inference) -> None:
     elsewhere &= (other < estimate.ci_low) | (other > estimate.ci_high)
     plausible = elsewhere & (rival.cost < best.cost + uncertainty.allowed_excess)
     inside = fit.space.contains(fit.point)
-    ruled_out = inside.all(axis=0) & ~fit.space.contains(rival.point).all(axis=0)
+    ruled_out = inside.sum(axis=0) > fit.space.contains(rival.point).sum(axis=0)
     for curve in np.flatnonzero(plausible & (estimate.verdict != NOT_ESTIMABLE)):
         note = f"A rival minimum at {other[curve]:.6g} fits about as well"
         alone = np.arange(len(other)) == curve

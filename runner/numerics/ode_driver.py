@@ -1,7 +1,8 @@
 """Integrate many draws of an ODE, each with its own error-controlled steps.
 
 A lane takes the next draw as soon as its own is finished. After the rates, the rows of `work` hold
-the time to the next switch, the watched quantities, their slopes, the forcing and the coefficients.
+the time to the next switch, the pattern of the switches, the watched quantities, their slopes, the
+forcing and the coefficients.
 """
 
 from typing import Any
@@ -72,7 +73,8 @@ def integrate(
     size, draws = initial.shape
     watched, last_stop = len(peaks), len(stops) - 1
     switch_row = 1 + 2 * size
-    forcing_row = switch_row + 1 + 2 * watched
+    watch_row = switch_row + 2
+    forcing_row = watch_row + 2 * watched
     coefficient_row = forcing_row + forcing.shape[1]
     implicit = size if stiff else 0
     work = np.zeros((coefficient_row + len(coefficients) + implicit * (size + 1), LANES))
@@ -85,6 +87,7 @@ def integrate(
     draw, next_stop = np.full(LANES, -1), np.zeros(LANES, np.int64)
     steps, strained = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
     outcome, hops = np.full(LANES, SOLVED), np.zeros(LANES, np.bool_)
+    pattern, overshot = np.zeros(LANES), np.zeros(LANES, np.bool_)
     lanes, started, busy = min(LANES, draws), 0, 0
 
     while True:
@@ -116,6 +119,7 @@ def integrate(
                         0,
                         0,
                     )
+                    overshot[lane] = False
                     for state in range(size):
                         y[state, lane], largest[state, lane] = initial[state, started], 0.0
                     for each in range(len(coefficients)):
@@ -152,19 +156,19 @@ def integrate(
             if has_events:
                 # Stop just short of a switch, then hop over it, so that no real step straddles it.
                 gap, margin = work[switch_row, lane], 1e-13 * (abs(start) + span[lane])
-                hops[lane] = gap <= 2 * margin
+                hops[lane], pattern[lane] = gap <= 2 * margin, work[switch_row + 1, lane]
                 if hops[lane]:
                     step[lane] = min(gap + margin, stop[lane] - t[lane])
                 elif gap - margin < step[lane]:
                     step[lane] = gap - margin
                 for each in range(2 * watched):
-                    before[each, lane] = work[switch_row + 1 + each, lane]
+                    before[each, lane] = work[watch_row + each, lane]
 
         if stiff:
             stiff_step(model, work, t, y, step, k, error, matrix, pivots, lanes)
         else:
             explicit_step(model, work, t, y, step, k, error, stiffness, lanes)
-        if watched:
+        if has_events:
             model(work.ctypes.data, lanes, EVENTS)
         for lane in range(lanes):
             misfit[lane] = 1e-30
@@ -188,8 +192,16 @@ def integrate(
             steps[lane] += 1
             accepted = misfit[lane] <= 1 or (hops[lane] and misfit[lane] < np.inf)
             proposed = step[lane] * (min(growth[lane], 8.0) if growth[lane] > 0.1 else 0.1)
+            # A curved switch may come sooner than was foreseen; close in on it.
+            crossed = has_events and abs(work[switch_row + 1, lane] - pattern[lane]) > 0
+            if crossed and not hops[lane] and step[lane] > 1e-3 * rtol * span[lane]:
+                accepted, proposed = (
+                    False,
+                    min(proposed, step[lane] * (0.4 if overshot[lane] else 0.95)),
+                )
+            overshot[lane] = crossed and not accepted
             if accepted and watched:
-                place = _hidden_peak(before, work, switch_row + 1, highest, step[lane], rtol, lane)
+                place = _hidden_peak(before, work, watch_row, highest, step[lane], rtol, lane)
                 if place < 1:
                     accepted, proposed = False, place * step[lane]
             if not accepted:
@@ -204,7 +216,7 @@ def integrate(
                 for state in range(size):
                     y[state, lane] = work[1 + state, lane]
                 for each in range(watched):
-                    value = np.maximum(before[each, lane], work[switch_row + 1 + each, lane])
+                    value = np.maximum(before[each, lane], work[watch_row + each, lane])
                     highest[each, lane] = np.maximum(highest[each, lane], value)
                 if not stiff and stiffness[0, lane] > 4 * stiffness[1, lane]:
                     strained[lane] += 1

@@ -12,7 +12,7 @@ from runner.formula.tree import Node, number, substitute, variable
 from runner.model.model import TIME
 from runner.numerics.ode_driver import SOLVED, STIFF, integrate
 from runner.ode.callbacks import Callbacks
-from runner.ode.switches import NEVER, along_solution, time_to_switch
+from runner.ode.switches import NEVER, along_solution, switch_pattern, time_to_switch
 from runner.ode.system import Request, System, hoisted
 
 # Errors add up over the steps, so each step is held to this share of the tolerance.
@@ -40,6 +40,7 @@ class Integrator:
         rates, size = list(self.rates.values()), len(self.rates)
         events = [
             self.switch,
+            switch_pattern([*rates, *self.watched]),
             *self.watched,
             *(along_solution(w, self.rates) for w in self.watched),
         ]

@@ -60,3 +60,13 @@ def time_to_switch(formulas: Sequence[Node], rates: Mapping[str, Node]) -> Node:
     nodes = [node for node in walk(*formulas) if node.args and not node.names.isdisjoint(moving)]
     waits = dict.fromkeys(wait for node in nodes for wait in _waits(node, rates))
     return reduce(lambda soonest, wait: apply("_sooner", soonest, wait), waits, NEVER)
+
+
+def switch_pattern(formulas: Sequence[Node]) -> Node:
+    """A number that changes whenever one of the comparisons does."""
+    tests = [
+        node
+        for node in walk(*formulas)
+        if node.op in COMPARISONS and node.op not in ("equal", "not_equal")
+    ]
+    return sum((test * math.sqrt(2 + place) for place, test in enumerate(tests)), ZERO)

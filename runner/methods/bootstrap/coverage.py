@@ -20,8 +20,8 @@ from runner.spec.experiment import BOOTSTRAP_INTERVALS
 
 INNER_RESAMPLES = 999
 _FAMILIES = ("normal", "lognormal", "gamma", "weibull", "gumbel")
-# The least correlation between sorted data and a family's quantiles for the family to stand in.
-_LEAST_FIT = 0.95
+# The least share of the sorted data's variance that a family's quantiles must explain.
+_LEAST_FIT = 0.8
 # Tail areas, as multiples of the nominal one, among which the calibrated interval is sought.
 _TAIL_FACTORS = np.geomspace(4, 1 / 32, 22)
 
@@ -45,7 +45,7 @@ def _best_family(values: Array) -> str | None:
             law = make_distribution(family, maximum_likelihood(family).fit_column(values, ""))
         except InputError:
             continue
-        fits[family] = np.corrcoef(ordered, law.from_uniform(places))[0, 1]
+        fits[family] = 1 - np.mean((ordered - law.from_uniform(places)) ** 2) / ordered.var()
     best = max(fits, key=fits.__getitem__, default=None)
     return best if best and fits[best] >= _LEAST_FIT else None
 

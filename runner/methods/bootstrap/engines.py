@@ -75,7 +75,7 @@ class _Sums:
 
     def _prepared(self, table: Array, draws: int) -> tuple[Array, Urn]:
         """A column that is a multiple of another need not be summed again."""
-        size, equal_units = len(table), (table[0] == table[0, 0]).all()
+        size, equal_units = len(table), int((table[0] == table[0, 0]).all())
         needed = [table[place] for place in range(equal_units, size)]
         recipe = np.zeros((size + len(self.pairs), 1 + size + len(self.pairs)))
         recipe[np.arange(size), np.arange(size) + 1 - equal_units] = 1

@@ -128,7 +128,9 @@ def _skew(analysis: Analysis, quantity: int) -> list[str]:
         ]  # type: ignore[assignment]
         if (sums := sample.sums[quantity]) and sum(bool(each.names) for each in sums.summands) == 1:
             columns = analysis.influence.series[quantity]
-    skewness = max((abs(_skewness(column)) for column in columns), default=0.0)
+    strata = run_starts(analysis.original.structure.strata)[1:]
+    parts = (part for column in columns for part in np.split(column, strata[:20]))
+    skewness = max((abs(_skewness(part)) for part in parts), default=0.0)
     evident = skewness > _MOST_SKEWNESS and size < 40 * skewness**2
     return [
         f"The data are very skewed (skewness {skewness:.1f}), so the interval may cover less than it "

@@ -95,7 +95,7 @@ class Analysis:
 def _outliers(fit: Fit, residuals: Array) -> Array:
     """Studentized residuals beyond a Bonferroni limit."""
     leverage = (whitened(fit.jacobian, fit.unit_spread) ** 2).sum(axis=0)
-    squares = np.where(leverage < 0.999, residuals**2 / (1 - leverage), 0.0)
+    squares = np.where(leverage < 0.95, residuals**2 / (1 - leverage), 0.0)
     variance = fit.variance
     if fit.robust_variance is None and not fit.known_errors:
         # Without the row itself, which would otherwise hide behind the variance that it causes.

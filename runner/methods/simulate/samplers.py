@@ -23,19 +23,16 @@ DESCRIPTIONS = {
 class Sampler:
     kind: str
     seed: int
-    section_size: int
+    # Whether the draws are compared with another scenario's, section by section.
+    paired: bool
 
-    @classmethod
-    def of(cls, kind: str, seed: int, draws: int, paired: bool) -> "Sampler":
-        """`paired` draws are compared with another scenario's, section by section."""
+    def section_size(self, draws: int) -> int:
         size = min(max(draws // _SECTIONS, 1), _LARGEST_SECTION)
-        if kind == "sobol":
-            size = 1 << size.bit_length() - 1
-        elif kind == "lhs":
-            size = min(size, BLOCK_VALUES)
-        elif not paired:
-            size = max(size // BLOCK_VALUES, 1) * BLOCK_VALUES
-        return cls(kind, seed, size)
+        if self.kind == "sobol":
+            return 1 << size.bit_length() - 1
+        if self.kind == "lhs":
+            return min(size, BLOCK_VALUES)
+        return size if self.paired else max(size // BLOCK_VALUES, 1) * BLOCK_VALUES
 
     @property
     def independent(self) -> bool:

@@ -100,14 +100,15 @@ class Sampling:
 
     def extend(self, draws: int, executor: Executor) -> None:
         """Waves grow fourfold, and between them the tallies discard what they no longer need."""
+        size = self.sampler.section_size(draws)
         sections = [
             Block(self.sections + each.number, self.drawn + each.start, each.size)
-            for each in cut(draws, self.sampler.section_size)
+            for each in cut(draws, size)
         ]
         self.sections += len(sections)
         total = self.drawn + draws
         while sections:
-            count = max(max(3 * self.drawn, _FIRST_WAVE) // self.sampler.section_size, 2)
+            count = max(max(3 * self.drawn, _FIRST_WAVE) // size, 2)
             wave, sections = sections[:count], sections[count:]
             report = executor.reporting(self.drawn / total, sum(each.size for each in wave) / total)
             for section, (parts, kept) in zip(

@@ -30,7 +30,7 @@ class Sensitivity:
         self.labels, self.inputs, self.level = list(case.ranked), inputs, spec.level
         self.outputs = Outputs(list(case.ranked.values()), case.dynamics)
         self.draws = int(np.clip(spec.draws, _LEAST_DRAWS, _MOST_DRAWS))
-        self.sampler = Sampler.of("sobol", spec.seed, self.draws, paired=True)
+        self.sampler = Sampler("sobol", spec.seed, paired=True)
         self.correlation = (
             np.eye(len(inputs.names)) if inputs.correlation is None else inputs.correlation
         )
@@ -79,7 +79,7 @@ class Sensitivity:
 
     def run(self, centre: Array, executor: Executor) -> tuple[pd.DataFrame, list[str]]:
         """`centre` is near each output's mean. Returns the table and notes."""
-        sections = cut(self.draws, self.sampler.section_size)
+        sections = cut(self.draws, self.sampler.section_size(self.draws))
         parts = np.array(
             list(executor.map(partial(self._section, centre[:, None]), sections, "Ranking inputs"))
         )

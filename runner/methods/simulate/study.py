@@ -40,9 +40,7 @@ class Study:
     ) -> None:
         spec = self.spec = case.spec
         self.case, self.inputs, self.shown = case, inputs, list(shown)
-        self.sampler = Sampler.of(
-            base_sampler(case, inputs), spec.seed, spec.draws, bool(spec.scenarios)
-        )
+        self.sampler = Sampler(base_sampler(case, inputs), spec.seed, bool(spec.scenarios))
         reading = Reading(spec.level, spec.interval, self.sampler.independent)
         self.tallies = {name: tally_for(name, case, inputs, reading) for name in names}
         self.events = {
@@ -115,11 +113,9 @@ class Study:
             0.0 if hopeless else (answer.relative_half_width / (self.spec.precision or np.inf)) ** 2
         )
 
-    def _more(self, done: int, shortfall: float, cap: int, unit: int = 1) -> int:
-        if not shortfall > 1:
-            return 0
-        wanted = -(-int(done * np.clip(1.15 * shortfall - 1, 0.3, 7)) // unit) * unit
-        return max(min(max(wanted, unit), cap - done), 0)
+    def _more(self, done: int, shortfall: float, cap: int) -> int:
+        wanted = int(done * np.clip(1.15 * shortfall - 1, 0.5, 7)) + 64 if shortfall > 1 else 0
+        return max(min(wanted, cap - done), 0)
 
     def wanted_draws(self, executor: Executor) -> int:
         """Refine the steered estimates, and say how many more plain draws the precision needs."""
@@ -133,10 +129,7 @@ class Study:
         if any(isinstance(tally, HeldTally) for tally in self.tallies.values()):
             cap = min(cap, MAX_HELD)
         shortfall = max((self._shortfall(tally.answer()) for tally in plain), default=0)
-        unit = (
-            1 if self.sampler.independent and not self.spec.scenarios else self.sampler.section_size
-        )
-        return self._more(self.sampling.drawn, shortfall, cap, unit)
+        return self._more(self.sampling.drawn, shortfall, cap)
 
     def answers(self) -> dict[str, Answer]:
         return {name: self._judged(name, tally) for name, tally in self.tallies.items()}

@@ -1,0 +1,253 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import optimize, stats
+
+import runner
+from runner.model.library import LIBRARY
+from tests.helpers import ends, fit, needs_reference_data, rows, table
+
+DOSES = [1, 3, 10, 30, 100, 300, 1000, 3000]
+
+
+def hill(dose, y, **settings):
+    return rows(fit("y = hill(dose)", {"dose": dose, "y": y}, **settings))
+
+
+def curve(dose, bottom, top, ec50, slope):
+    return bottom + (top - bottom) / (1 + (ec50 / dose) ** slope)
+
+
+def plate(ec50s, seed=0, slope=1.2):
+    dose = np.tile(np.repeat(np.geomspace(0.3, 1000, 8), 2), len(ec50s))
+    y = curve(dose, 0, 100, np.repeat(ec50s, 16), slope) + np.random.default_rng(seed).normal(
+        0, 3, dose.size
+    )
+    return pd.DataFrame(
+        {"g": np.repeat([f"c{n}" for n in range(len(ec50s))], 16), "dose": dose, "y": y}
+    )
+
+
+@needs_reference_data
+def test_ryegrass():
+    found = rows(fit("rootl = hill(conc)", table("ryegrass.csv")))
+    expected = {
+        "ec50": 3.057955,
+        "top": 7.792962,
+        "bottom": 0.481410,
+        "slope": -2.98223,
+        "sse": 5.4002146,
+        "ec10": 1.4637,
+        "ec90": 6.3886,
+    }
+    assert found["estimate"][list(expected)].to_dict() == approx(expected, rel=3e-5)
+    assert found.loc["ec50", "se"] == approx(0.185829, rel=1e-4)
+    assert set(found["verdict"]) == {"ok"}
+
+
+@needs_reference_data
+def test_herbicides_with_shared_plateaus():
+    result = fit(
+        "DryMatter = hill(Dose)", table("S.alba.csv"), group="Herbicide", shared=["top", "bottom"]
+    )
+    assert sorted(rows(result).loc["ec50", "estimate"]) == approx([28.63839, 66.93304], rel=1e-4)
+    assert list(rows(result, "").loc[["top", "bottom"], "estimate"]) == approx(
+        [3.854375, 0.716452], rel=1e-4
+    )
+
+
+def test_molar_and_nanomolar_give_the_same_curve():
+    dose, y = (
+        np.array([1e-10, 1e-9, 3e-9, 1e-8, 3e-8, 1e-7, 1e-6]),
+        [1, 9.1, 23.1, 50, 75, 90.9, 99],
+    )
+    molar, nano = hill(dose, y), hill(dose * 1e9, y)
+    assert molar.loc["ec50", "estimate"] == approx(1e-8, rel=2e-3)
+    assert molar.loc["pec50", "estimate"] == approx(8, abs=1e-3)
+    assert np.array(ends(molar.loc["ec50"])) * 1e9 == approx(ends(nano.loc["ec50"]), rel=1e-6)
+    logged = rows(fit("y = hill_log(x)", {"x": np.log10(dose), "y": y}))
+    assert logged.loc["ec50", "estimate"] == approx(molar.loc["ec50", "estimate"], rel=1e-6)
+
+
+def test_the_zero_dose_is_kept():
+    dose = np.array([0, 1, 3, 10, 30, 100])
+    result = fit("y = hill(dose)", {"dose": dose, "y": 100 * dose / (10 + dose)})
+    assert list(rows(result)["estimate"][:4]) == approx([0, 100, 10, 1], abs=1e-7)
+    assert len(result.tables["residuals"]) == 6 and set(result.estimates["verdict"]) == {"ok"}
+
+
+def test_an_ec50_beyond_the_doses_has_only_a_lower_bound():
+    found = hill(DOSES, [100, 101, 99, 100, 98, 96, 91, 75])
+    ec50 = found.loc["ec50"]
+    assert (
+        ec50["verdict"] == "not_estimable" and np.isnan([ec50["estimate"], ec50["ci_high"]]).all()
+    )
+    assert 1000 < ec50["ci_low"] < 1e5
+    assert "Plateau undefined" in found.loc["bottom", "note"] and found.loc[
+        "top", "estimate"
+    ] == approx(100, abs=1)
+
+
+@pytest.mark.parametrize("y", [[101, 99, 100, 102, 98, 100, 101, 99], [5] * 8, [0] * 8])
+def test_no_response(y):
+    ec50 = hill(DOSES, y).loc["ec50"]
+    assert np.isnan(ec50["estimate"]) and "No response" in ec50["note"]
+
+
+def test_a_step_bounds_the_ec50_and_one_side_of_the_slope():
+    found = hill(2.0 ** np.arange(8), [100] * 4 + [0] * 4)
+    assert 8 < found.loc["ec50", "estimate"] < 16
+    assert ends(found.loc["ec50"]) == approx((8, 16), rel=0.02)
+    slope = found.loc["slope"]
+    assert (
+        slope["verdict"] == "not_estimable" and np.isnan(slope["ci_low"]) and slope["ci_high"] < -1
+    )
+
+
+def test_relative_and_absolute_ic50():
+    found = hill(DOSES, 20 + 80 / (1 + np.array(DOSES) / 10))
+    assert list(found.loc[["ic50_relative", "ic50_absolute"], "estimate"]) == approx([10, 16.66667])
+    assert (
+        "never reaches"
+        in hill(DOSES, 60 + 40 / (1 + np.array(DOSES) / 10)).loc["ic50_absolute", "note"]
+    )
+
+
+@pytest.mark.parametrize("slope", [1.3, -1.3])
+@pytest.mark.parametrize("fixed", ["bottom", "top", "ec50", "slope"])
+def test_any_parameter_can_be_fixed(fixed, slope):
+    truth = {"bottom": 5, "top": 90, "ec50": 40, "slope": slope}
+    found = hill(DOSES, curve(np.array(DOSES), **truth), parameters={fixed: truth.pop(fixed)})
+    assert found["estimate"][list(truth)].to_dict() == approx(truth) and fixed not in found.index
+
+
+def test_pure_noise_rarely_gets_an_ec50():
+    data = plate([np.inf] * 300, seed=3)
+    verdicts = rows(fit("y = hill(dose)", data, group="g")).loc["ec50", "verdict"]
+    assert (verdicts == "ok").mean() <= 0.05
+
+
+def test_profile_intervals_cover():
+    found = rows(fit("y = hill(dose)", plate([10] * 1500, seed=4), group="g", ecx=[]))
+    for name, truth in {"ec50": 10, "slope": 1.2, "top": 100}.items():
+        assert (
+            0.93
+            <= (~(found.loc[name, "ci_low"] > truth) & ~(found.loc[name, "ci_high"] < truth)).mean()
+            <= 0.97
+        )
+
+
+def test_bad_curves_do_not_stop_a_plate():
+    good = plate([5, 50])
+    bad = pd.DataFrame(
+        {
+            "g": ["few"] * 2 + ["blank"] * 2 + ["negative"] * 6,
+            "dose": [1, 2, 1, 2, -1, 1, 2, 3, 4, 5],
+            "y": [1, 2, None, None, *range(6)],
+        }
+    )
+    result = fit("y = hill(dose)", pd.concat([good, bad]), group="g")
+    assert list(rows(result).loc["ec50", "verdict"]) == ["ok"] * 2 + ["not_estimable"] * 3
+    alone = rows(fit("y = hill(dose)", good[good.g == "c1"])).loc["ec50"]
+    assert ends(rows(result, "c1").loc["ec50"]) == approx(ends(alone), rel=1e-4)
+
+
+@pytest.mark.parametrize("groups", [2, 15])
+def test_shared_parameters_agree_with_one_large_fit(groups):
+    data = plate(np.geomspace(5, 50, groups))
+    code = pd.factorize(data.g)[0]
+    values, covariance = optimize.curve_fit(
+        lambda dose, b, t, s, *e: curve(dose, b, t, np.exp(e)[code], s),
+        data.dose,
+        data.y,
+        [0, 100, 1, *[3] * groups],
+        xtol=1e-13,
+        ftol=1e-13,
+    )
+    result = fit(
+        "y = hill(dose)", data, group="g", shared=["bottom", "top", "slope"], reference="c0"
+    )
+    common, second = rows(result, ""), rows(result, "c1")
+    assert list(common["estimate"][:3]) == approx(values[:3], rel=1e-5, abs=1e-5)
+    assert list(common["se"][:3]) == approx(np.sqrt(np.diag(covariance))[:3], rel=1e-4)
+    t = stats.t.ppf(0.975, len(data) - len(values))
+    margin = t * np.sqrt(covariance[3, 3] + covariance[4, 4] - 2 * covariance[3, 4])
+    assert ends(second.loc["ec50_ratio"]) == approx(
+        np.exp(values[4] - values[3] + np.array([-margin, margin])), rel=1e-4
+    )
+    assert ends(second.loc["ec50"]) == approx(
+        np.exp(values[4] + t * np.sqrt(covariance[4, 4]) * np.array([-1, 1])), rel=0.01
+    )
+    separate = rows(fit("y = hill(dose)", data, group="g")).loc["sse", "estimate"].sum()
+    ratio = (
+        (common.loc["sse", "estimate"] - separate) / (3 * groups - 3) / (separate / (12 * groups))
+    )
+    assert result.tables["comparison"]["f"][1] == approx(ratio)
+
+
+def test_normalising_removes_each_plates_gain():
+    result = runner.run("plate")
+    assert rows(result, "C").loc["top", "estimate"] == approx(100, abs=10)
+    low, high = ends(rows(result, "reference").loc["ec50"])
+    assert low < 1e-7 < high
+    assert "No response" in rows(result, "inactive").loc["ec50", "note"]
+    assert rows(result, "weak").loc["ec50", "verdict"] != "ok"
+    assert not {"blank", "vehicle"} & set(result.estimates["group"])
+
+
+def test_groups_keep_their_labels(tmp_path):
+    (tmp_path / "d.csv").write_text("g,h,y\n001,NA,1\n001,NA,2\n1,NA,5\n1,NA,6\n")
+    found = fit("y = c", str(tmp_path / "d.csv"), {"c": "free"}, group=["g", "h"]).estimates
+    assert list(found["group.g"]) == ["001", "001", "1", "1"] and found["group"][0] == "g=001, h=NA"
+
+
+X = np.linspace(0.5, 20, 30)
+LIBRARY_CASES = {
+    "logistic5(x)": (
+        {"bottom": 2, "top": 9, "ec50": 5, "slope": -2, "asymmetry": 0.4},
+        2 + 7 / (1 + (2**2.5 - 1) * (X / 5) ** 2) ** 0.4,
+    ),
+    "michaelis_menten(x)": ({"vmax": 7, "km": 3}, 7 * X / (3 + X)),
+    "exp_decay(x)": (
+        {"y0": 9, "plateau": 2, "rate": 0.3, "half_life": np.log(2) / 0.3},
+        2 + 7 * np.exp(-0.3 * X),
+    ),
+    "exp_association(x)": ({"y0": 2, "plateau": 9, "rate": 0.3}, 9 - 7 * np.exp(-0.3 * X)),
+    "logistic_growth(x)": (
+        {"capacity": 50, "rate": 0.6, "midpoint": 9},
+        50 / (1 + np.exp(-0.6 * (X - 9))),
+    ),
+    "gompertz(x)": (
+        {"capacity": 50, "rate": 0.4, "inflection": 6},
+        50 * np.exp(-np.exp(-0.4 * (X - 6))),
+    ),
+    "power_law(x)": ({"coefficient": 3, "exponent": -1.5}, 3 * X**-1.5),
+    "gaussian(x)": (
+        {"baseline": 1, "height": -4, "center": 13, "width": 0.8},
+        1 - 4 * np.exp(-((X - 13) ** 2) / 1.28),
+    ),
+    "line(x)": ({"intercept": 1, "slope": -2}, 1 - 2 * X),
+    "polynomial(x, 3)": (
+        {"c0": 1, "c1": 2, "c2": -3, "c3": 0.5},
+        1 + 2 * X - 3 * X**2 + 0.5 * X**3,
+    ),
+}
+
+
+@pytest.mark.parametrize("call", LIBRARY_CASES)
+def test_library_models_find_their_own_ranges(call):
+    truth, y = LIBRARY_CASES[call]
+    assert rows(fit(f"y = {call}", {"x": X, "y": y}))["estimate"][list(truth)].to_dict() == approx(
+        truth, rel=1e-6
+    )
+    noisy = y + np.random.default_rng(5).normal(0, 0.01 * np.ptp(y), (20, X.size))
+    data = pd.DataFrame(
+        {"g": np.repeat(range(20), X.size), "x": np.tile(X * 1e-7, 20), "y": noisy.ravel() * 1e5}
+    )
+    sse = rows(fit(f"y = {call}", data, group="g")).loc["sse", "estimate"].to_numpy()
+    assert (sse <= 1e10 * ((noisy - y) ** 2).sum(axis=1)).all()
+
+
+def test_every_library_model_is_tested():
+    assert {call.partition("(")[0] for call in LIBRARY_CASES} | {"hill", "hill_log"} == set(LIBRARY)
