@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -15,7 +14,7 @@ from runner.errors import InputError, suggestion
 from runner.execution import Executor, Progress
 from runner.findings import Findings
 from runner.model.problem import Problem, build_problem
-from runner.record import Attachment, Record
+from runner.record import Record
 from runner.spec.experiment import Spec
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -53,8 +52,7 @@ class Job:
             "functions": sorted(self.problem.model.scope.functions),
             "timings": {"setup_seconds": self.setup_seconds, "run_seconds": perf_counter() - clock},
         }
-        config, inputs = _describe(self.problem)
-        return Record(findings, config, provenance, inputs)
+        return Record(findings, _resolved(self.problem.spec), provenance, self.problem.inputs)
 
 
 def prepare(draft: Draft, overrides: Mapping[str, Any], functions: Functions | None = None) -> Job:
@@ -85,15 +83,10 @@ def _unused_parameters(experiment: Experiment, problem: Problem[Spec]) -> list[s
     return notes
 
 
-def _describe(problem: Problem[Spec]) -> tuple[dict[str, Any], dict[str, Attachment]]:
-    """The settings as config.yaml will hold them, and the inputs to keep beside it."""
-    spec = problem.spec
+def _resolved(spec: Spec) -> dict[str, Any]:
+    """The settings as config.yaml will hold them."""
     config = spec.model_dump(exclude={"data": {"frame", "columns"}}, exclude_none=True)
     config = {key: config.get(key) for key in type(spec).model_fields}
-    if spec.data is None or problem.whole_table is None:
-        return config, {}
-    if spec.data.path is not None:
-        path = Path(spec.data.path).expanduser().resolve()
-        return config, {"data.path": Attachment(path.name, problem.content, str(path))}
-    config["data"]["verbatim"] = True
-    return config, {"data.path": Attachment("data.csv", problem.whole_table.frame)}
+    if spec.data and spec.data.path is None:
+        config["data"]["verbatim"] = True
+    return config

@@ -7,6 +7,9 @@ import pandas as pd
 
 from runner.findings import Findings
 
+# A larger input is not copied into the run folder; its path and checksum are kept instead.
+MAX_COPY_BYTES = 100 * 10**6
+
 
 @dataclass
 class Record:

@@ -15,7 +15,7 @@ from runner.errors import InputError, suggestion
 from runner.spec.experiment import SPECS, Placement, Spec
 from runner.spec.validate import ALL_KEYS, mistakes, unknown_key, validated
 
-_PATH_KEYS = ("data", "data.path")
+_PATH_KEYS = ("data", "data.path", "data.map", "draws_from")
 
 Source = str | PathLike[str] | Mapping[str, Any]
 

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from runner.errors import InputError
-from runner.files import decoded, read_bytes
+from runner.files import checked_size, decoded
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 500_000
@@ -84,8 +84,9 @@ def parse_yaml(text: str) -> Any:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    checked_size(path, MAX_BYTES)
     # A word processor's no-break spaces and curly quotes are meant as the plain ones.
-    text = decoded(read_bytes(path, MAX_BYTES), path).translate(str.maketrans("\xa0“”", ' ""'))
+    text = decoded(path.read_bytes(), path.name)[0].translate(str.maketrans("\xa0“”", ' ""'))
     try:
         settings = parse_yaml(text)
     except InputError as error:

@@ -18,6 +18,11 @@ _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)?%?"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _WITH_POINT = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+){_EXPONENT}"
 _WITH_COMMA = rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_EXPONENT}"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_LIKE = re.compile(
+    rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}(?![\d.,])|\d{{4}}[-/](?:\d\d?$|Q\d)|\d\d?/\d{{4}}$|(?:\w+,? )?(?:\d+\w*[-. ]*)?{_MONTH}[-. ,]+\d",
+    re.I,
+)
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -26,7 +31,18 @@ def looks_numeric(cell: str) -> bool:
 
 
 def looks_like_date(cell: str) -> bool:
-    return not looks_numeric(cell) or re.fullmatch(r"\d+\.\d\d?\.\d+", cell) is not None
+    return _DATE_LIKE.match(cell) is not None
+
+
+def looks_like_clock(cell: str) -> bool:
+    return re.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?", cell) is not None
+
+
+def to_durations(cells: Array, reject: Reject) -> pd.Series:
+    for place, cell in enumerate(cells):
+        if not looks_like_clock(cell) or cell.count(":") < 2:
+            reject(place, "could be hours or minutes. Write times in full, as h:mm:ss.")
+    return pd.Series(pd.to_timedelta(cells))
 
 
 def decimal_mark(cell: str) -> str | None:
@@ -64,9 +80,9 @@ def _plain(text: str) -> str:
     return re.sub(r"(?<=\d)[' \xa0\u202f’](?=\d{3}(?!\d))", "", text)
 
 
-def evident_sentinel(values: Array) -> float | None:
+def evident_sentinel(values: Array, extremes: tuple[float, float]) -> float | None:
     """A run of nines, such as -99.99, that stands far from all the other values."""
-    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)):
+    for extreme in extremes:
         if re.fullmatch(r"(-99+|999+)(\.9+|\.0)", str(extreme)):
             rest = values[(values != extreme) & ~np.isnan(values)]
             repeated = np.count_nonzero(values == extreme) > 1
@@ -97,9 +113,3 @@ def _dates(cells: pd.Series, day_first: bool) -> pd.Series:
         # pandas warns when the first cell overrules `dayfirst`, which is what is wanted here.
         warnings.simplefilter("ignore", UserWarning)
         return pd.to_datetime(cells, dayfirst=day_first, errors="coerce", utc=True)
-
-
-def to_years(dates: pd.Series) -> Array:
-    """Evenly running years of 365.2425 days, with 2000.0 at the start of 2000."""
-    origin = pd.Timestamp("2000-01-01", tz=dates.dt.tz)
-    return 2000 + ((dates - origin) / pd.Timedelta(days=365.2425)).to_numpy(float, na_value=np.nan)

@@ -1,88 +1,125 @@
-"""Find the table inside a file: its header row, and the rows around it that are not data."""
+"""Find a table's header. The experiment names its columns, so that is the row with most of them."""
 
 import re
 from collections.abc import Collection, Sequence
-
-import pandas as pd
+from typing import NamedTuple
 
 from runner.data.cells import MISSING, looks_numeric
+from runner.data.sheets import Sheet
 from runner.data.table import name_key
+from runner.errors import InputError
+from runner.text import from_cell
 
-HEAD_ROWS = 300
-_TAIL_ROWS = 50
-_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|median|sd|stdev|sem?|count)s?:?", re.I)
-
+_HEAD_ROWS = 300
 Grid = Sequence[Sequence[str]]
+
+
+class Layout(NamedTuple):
+    score: tuple[int, ...]
+    sheet: Sheet
+    separator: str
+    # The first rows, and the place of the header among them.
+    head: Grid
+    header: int
 
 
 def header_names(row: Sequence[str]) -> list[str]:
     """NumPy and many instruments write the header as a comment."""
-    names = [cell.strip() for cell in row]
-    if names and names[0].startswith("#") and len(names[0]) > 1:
+    names = [from_cell(" ".join(cell.split())) for cell in row]
+    if names and len(names[0]) > 1:
         names[0] = names[0].lstrip("# ")
     return names
 
 
-def header_score(grid: Grid, place: int, wanted: Collection[str]) -> tuple[int, ...]:
-    """The experiment names its columns, so the header is the row that holds most of them."""
+def is_comment(row: Sequence[str], width: int) -> bool:
+    """Not #N/A, nor a label such as #3 in a row of the usual width."""
+    first = row[0].strip() if row else ""
+    filled = len(row) - next((place for place, cell in enumerate(reversed(row)) if cell.strip()), 0)
+    wordy = first == "#" or re.match(r"#+\s|##|#[A-Za-z][a-z]", first) is not None
+    return first.startswith("#") and (wordy or (filled == 1 < width and first != "#N/A"))
+
+
+def _score(grid: Grid, place: int, wanted: Collection[str]) -> tuple[int, ...]:
     names = [name for name in header_names(grid[place]) if name]
-    below = [row for row in grid[place + 1 : place + 8] if any(cell.strip() for cell in row)]
-    numbers = [sum(map(looks_numeric, row)) for row in below]
+    below = [row for row in grid[place + 1 : place + 8] if "".join(row).strip()]
+    numbers = max((sum(map(looks_numeric, row)) for row in below[:2]), default=0)
+    fits = bool(numbers) and len(grid[place]) >= len(below[0])
     return (
         len({name_key(name) for name in names} & set(wanted)),
-        bool(names) and not all(map(looks_numeric, names)),
-        any(numbers[:2]) and len(grid[place]) >= len(below[0]),
-        max(numbers[:2], default=0),
+        fits,
+        numbers,
         min(len(names), max(map(len, below), default=0)),
     )
 
 
-def find_header(grid: Grid, wanted: Collection[str]) -> tuple[tuple[int, ...], int]:
-    """The best score and its row; the first row wins a tie."""
-    wordy = [place for place, row in enumerate(grid) if not all(map(looks_numeric, row))]
-    best = max(
-        wordy[:1] + [p for p in wordy if _might_be_header(grid, p, wanted)] or [0],
-        key=lambda place: header_score(grid, place, wanted),
+def _best_header(grid: Grid, wanted: Collection[str]) -> tuple[tuple[int, ...], int]:
+    """The first row wins a tie. Below the first row of numbers, only a wanted name makes a header."""
+    first_numbers = next(
+        (
+            place
+            for place, row in enumerate(grid)
+            if any(map(looks_numeric, row)) and not is_comment(row, 2)
+        ),
+        len(grid),
     )
-    return header_score(grid, best, wanted), best
-
-
-def _might_be_header(grid: Grid, place: int, wanted: Collection[str]) -> bool:
-    names = header_names(grid[place])
-    return any(name_key(name) in wanted for name in names) or not any(map(looks_numeric, names))
-
-
-def is_units_row(row: Sequence[str], below: Grid) -> bool:
-    filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in MISSING}
-    if not filled or any(re.match(r"[<>~]?\s*[-+]?[.,]?\d(?!/)", c) for c in filled.values()):
-        return False
-    over_numbers = [
+    candidates = [
         place
-        for place in filled
-        if any(looks_numeric("".join(r[place : place + 1])) for r in below)
+        for place, row in enumerate(grid)
+        if "".join(row).strip()
+        and (
+            place < first_numbers + (not place)
+            or any(name_key(name) in wanted for name in header_names(row))
+            or not any(map(looks_numeric, row))
+            and place < 30
+        )
     ]
-    bracketed = any(filled[place][0] in "([" for place in over_numbers)
+    best = max(candidates, key=lambda place: _score(grid, place, wanted), default=0)
+    return _score(grid, best, wanted) if grid else (0,), best
+
+
+def _first_data_row(grid: Grid, width: int) -> tuple[tuple[int, ...], int]:
+    """For a table whose names the experiment gives: the row before its first."""
+    for place, row in enumerate(grid):
+        if any(map(looks_numeric, row)) and not is_comment(row, width) and len(row) >= width:
+            return (1, -abs(len(row) - width), sum(map(looks_numeric, row))), place - 1
+    return (0,), -1
+
+
+def layouts_of(sheet: Sheet, wanted: Collection[str], names: Sequence[str] | None) -> Layout:
+    start = sheet.text[: 2**16]
+    found = []
+    for separator in [
+        each for each in sheet.separators if each in start or each == sheet.separators[0]
+    ]:
+        try:
+            head = sheet.rows(separator, _HEAD_ROWS)
+        except InputError:
+            continue
+        score, header = _first_data_row(head, len(names)) if names else _best_header(head, wanted)
+        found.append(Layout(score, sheet, separator, head, header))
+    if not found:
+        raise InputError(f"{sheet.name} cannot be read as a table.")
+    return max(found, key=lambda layout: layout.score)
+
+
+def find_layout(
+    sheets: Sequence[Sheet], wanted: Collection[str], names: Sequence[str] | None
+) -> Layout:
+    found = [layouts_of(sheet, wanted, names) for sheet in sheets]
+    best = max(found, key=lambda layout: layout.score[:2])
+    rivals = [layout.sheet.name for layout in found if layout.score[:2] == best.score[:2]]
+    if len(rivals) > 1 and best.score[0]:
+        raise InputError(
+            f"Several sheets could hold the data. Set data.sheet to one of: {'; '.join(rivals)}."
+        )
+    return best
+
+
+def is_wordy(row: Sequence[str], numeric: Collection[int]) -> bool:
+    """Whether a row has words, such as units or headings, where the table has numbers."""
+    filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in MISSING}
+    if any(re.match(r"[<>~]?\s*[-+]?[.,]?\d(?!/)", cell) for cell in filled.values()):
+        return False
+    words = {cell for place, cell in filled.items() if place in numeric}
     # One word over a column of numbers could as well be a reading such as "ND".
-    return bracketed or len({filled[place] for place in over_numbers}) > 1
-
-
-def without_trailer(body: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Drop empty rows, and closing remarks or totals. The index holds the row numbers."""
-    if body.iloc[:, 0].hasnans and body.shape[1] > 1:
-        body = body.dropna(how="all")
-    filled = body.tail(_TAIL_ROWS).dropna(how="all")
-    end = None
-    for place in range(len(filled) - 1, 0, -1):
-        row = filled.iloc[place].dropna()
-        first, has_number = str(row.iloc[0]).strip(), any(looks_numeric(str(c)) for c in row)
-        set_apart = filled.index[place] - filled.index[place - 1] > 1
-        is_sentence = len(row) == 1 and len(first.split()) > 1 and not first.startswith(("<", ">"))
-        is_total = _SUMMARY.fullmatch(first) and (body[row.index[0]] == first).sum() == 1
-        if is_total or (not has_number and (set_apart or is_sentence)):
-            end = filled.index[place]
-        elif has_number:
-            break
-    if end is not None:
-        notes.append(f"The rows from {end} on were taken as closing remarks or totals, not data.")
-        filled = filled[filled.index < end]
-    return body.loc[: filled.index[-1]] if len(filled) else body
+    return len(words) > 1 or any(word[0] in "([" for word in words)

@@ -1,53 +1,129 @@
 """Load the data that an experiment names."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from runner.data.delimited import read_delimited
+from runner.data import reshape
+from runner.data.layout import find_layout
+from runner.data.parse import parsed_table, verbatim_table
+from runner.data.sheets import sheets_of, within_range
 from runner.data.table import Table, name_key
 from runner.errors import InputError
-from runner.files import decoded, read_bytes
+from runner.files import checked_size
+from runner.record import MAX_COPY_BYTES, Attachment
 from runner.spec.data import DataSpec
 
 MAX_BYTES = 4 * 10**9
+MAX_CELLS = 5 * 10**8
 
 
 @dataclass(frozen=True)
 class Loaded:
     table: Table
-    # The file as it was read, so that the saved copy is the one that was analysed.
-    content: bytes | None
+    # The inputs as they were read, so that the saved copies are the ones that were analysed.
+    inputs: dict[str, Attachment]
+
+
+def _attachment(given: str) -> tuple[Path, Attachment]:
+    path = Path(given).expanduser() if given.startswith("~/") else Path(given)
+    content = path.read_bytes() if checked_size(path, MAX_BYTES) <= MAX_COPY_BYTES else None
+    return path, Attachment(path.name, content, str(path.resolve()))
+
+
+def _from_frame(frame: pd.DataFrame, source: str, spec: DataSpec) -> Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    frame = frame.set_axis([str(name).strip() for name in frame.columns], axis="columns")
+    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), source, spec)
+
+
+def _from_columns(spec: DataSpec, ragged: bool) -> Table:
+    columns = spec.columns or {}
+    if len({len(values) for values in columns.values()}) > 1 and not ragged:
+        lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
+        raise InputError(f"data.columns: the columns differ in length: {lengths}.")
+    return _from_frame(
+        pd.DataFrame({name: pd.Series(values) for name, values in columns.items()}),
+        "the data",
+        spec,
+    )
+
+
+def _from_parquet(path: Path, spec: DataSpec) -> Table:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        shape = parquet.read_metadata(path)
+        if shape.num_rows * shape.num_columns > MAX_CELLS:
+            raise InputError(f"{path.name} has more than {MAX_CELLS:,} cells, which is the limit.")
+        return _from_frame(pd.read_parquet(path), path.name, spec)
+    except (ArrowException, OSError) as error:
+        raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
+
+
+def _from_file(
+    path: Path,
+    attachment: Attachment,
+    spec: DataSpec,
+    wanted: Collection[str],
+    is_map: bool = False,
+) -> Table:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return _from_parquet(path, spec)
+    content = attachment.content if isinstance(attachment.content, bytes) else None
+    sheets = sheets_of(path, content, spec.sheet, wanted)
+    if spec.verbatim:
+        return verbatim_table(sheets[0], spec)
+    if spec.range:
+        sheets = [
+            within_range(each, find_layout([each], wanted, spec.names).separator, spec.range)
+            for each in sheets
+        ]
+    if spec.grid:
+        return reshape.plate_table(sheets, spec, path.name)
+    if is_map and (grids := reshape.grids_of(sheets)):
+        return reshape.map_of_grids(grids, path.name, spec)
+    return parsed_table(
+        find_layout(sheets, wanted, spec.names), spec, as_text=bool(spec.wide or spec.map or is_map)
+    )
 
 
 def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
     """`names` are those that may be columns; they show where the header is."""
-    content = None
+    wanted = {name_key(name) for name in names} | ({"well"} if spec.map else set())
+    across = {
+        name_key(end)
+        for entry in (spec.wide.columns if spec.wide else ())
+        for end in (entry, *re.split(r":|\.\.", entry))
+    }
     if spec.path is not None:
-        path = Path(spec.path).expanduser()
-        content = read_bytes(path, MAX_BYTES)
-        wanted = {name_key(name) for name in names}
-        table = read_delimited(decoded(content, path), path.name, spec, wanted)
+        path, attachment = _attachment(spec.path)
+        table = _from_file(path, attachment, spec, wanted | across)
     else:
-        table = _in_memory(spec, ragged)
+        table = (
+            _from_columns(spec, ragged)
+            if spec.frame is None
+            else _from_frame(spec.frame, "the data", spec)
+        )
+        attachment = Attachment("data.csv", table.frame)
+    inputs = {"data.path": attachment}
     if not len(table):
-        raise InputError(f"{table.source} has no rows of data.")
+        raise InputError(
+            f"{table.source} has no rows of data under a header. If it has no header, list data.names."
+        )
     if spec.rows and spec.rows > len(table):
         raise InputError(f"data.rows is {spec.rows}, but {table.source} has only {len(table)}.")
-    return Loaded(table.select(slice(spec.rows)) if spec.rows else table, content)
-
-
-def _in_memory(spec: DataSpec, ragged: bool) -> Table:
-    frame = spec.frame
-    if frame is None:
-        columns = spec.columns or {}
-        if len({len(values) for values in columns.values()}) > 1 and not ragged:
-            lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
-            raise InputError(f"data.columns: the columns differ in length: {lengths}.")
-        frame = pd.DataFrame({name: pd.Series(values) for name, values in columns.items()})
-    elif any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    frame = frame.set_axis([str(name).strip() for name in frame.columns], axis="columns")
-    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), "the data", spec)
+    table = table.select(slice(spec.rows)) if spec.rows else table
+    if spec.wide:
+        table = reshape.lengthened(table, spec.wide, wanted)
+    if spec.map:
+        path, inputs["data.map"] = _attachment(spec.map)
+        own = DataSpec(path=spec.map, sheet=spec.map_sheet)
+        table = reshape.with_map(
+            table, _from_file(path, inputs["data.map"], own, wanted, is_map=True)
+        )
+    return Loaded(table, inputs)

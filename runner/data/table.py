@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
 
 from runner.arrays import Array
 from runner.data import cells
 from runner.errors import InputError, suggestion
-from runner.spec.data import DataSpec
+from runner.spec.data import SECONDS, DataSpec
 from runner.text import from_cell
 
 
@@ -30,6 +29,9 @@ class Table:
     as_typed: Callable[[str], pd.Series] | None = None
     decimal_hint: str | None = None
     notes: list[str] = field(default_factory=list)
+    # For a column of stacked cells: the column that says where in the row each came from.
+    origins: dict[str, str] = field(default_factory=dict)
+    computed: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -59,12 +61,18 @@ class Table:
 
     def reject(self, column: str, place: int, problem: str) -> NoReturn:
         row, cell = self.frame.index[place], self.frame[column].iloc[place]
+        if column in self.origins:
+            column = self.frame[self.origins[column]].iloc[place]
         raise InputError(f"{self.source}, row {row}, column '{column}': '{cell}' {problem}")
 
     def coded_labels(self, column: str) -> tuple[Array, Array]:
         """Codes, and the labels as typed. NA may be a label, so only a blank is missing (-1)."""
         values = self.frame[column]
-        if self.as_typed and (is_numeric_dtype(values) or values.hasnans):
+        if (
+            self.as_typed
+            and column not in self.computed
+            and (values.dtype != "str" or values.hasnans)
+        ):
             values = self.as_typed(column).loc[self.frame.index]
         return self._coded(values, ("",))
 
@@ -78,47 +86,77 @@ class Table:
         )
         return np.append(merged, -1)[codes], np.array(labels, dtype=object)
 
-    def numbers(self, column: str, may_be_dates: bool = False) -> Array:
-        """Floats, with NaN for a missing value."""
-        values, reject = self.frame[column], partial(self.reject, column)
+    def numbers(self, column: str, is_time: bool = False) -> Array:
+        """Floats, with NaN for a missing value. Dates and clock times become numbers too."""
+        values = self.frame[column]
         if is_datetime64_any_dtype(values):
-            return self._years(column, values)
-        if is_numeric_dtype(values):
-            numbers = values.to_numpy(float, na_value=np.nan)
+            return self._of_dates(column, values)
+        if is_timedelta64_dtype(values):
+            return self._of_durations(column, values)
+        numbers = (
+            values.to_numpy(float, na_value=np.nan)
+            if is_numeric_dtype(values)
+            else self._of_text(column)
+        )
+        if not numbers.size:
+            return numbers
+        extremes = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+        if np.isinf(extremes).any():
+            self.reject(column, int(np.isinf(numbers).argmax()), "is not a finite number.")
+        if is_time and 15000101 <= extremes[0] <= extremes[1] <= 22001231:
+            dates = pd.to_datetime(pd.Series(numbers).astype(str).str.removesuffix(".0"), format="%Y%m%d", errors="coerce")
+            if dates.count() == np.count_nonzero(~np.isnan(numbers)):
+                return self._of_dates(column, dates)
+        return self._without_sentinels(column, numbers, extremes)
+
+    def _of_text(self, column: str) -> Array:
+        codes, texts = self._coded(self.frame[column], cells.MISSING)
+
+        def reject(code: int, problem: str) -> NoReturn:
+            self.reject(column, int(np.argmax(codes == code)), problem)
+
+        if len(texts) and cells.looks_like_clock(texts[0]):
+            distinct = self._of_durations(column, cells.to_durations(texts, reject))
+        elif len(texts) and cells.looks_like_date(texts[0]):
+            distinct = self._of_dates(
+                column, cells.to_dates(pd.Series(texts), self.spec.dates, reject)
+            )
         else:
-            codes, texts = self._coded(values, cells.MISSING)
+            distinct = cells.to_numbers(texts, self.spec.decimal, self.decimal_hint, reject)
+        return np.append(distinct, np.nan)[codes]
 
-            def reject_text(code: int, problem: str) -> NoReturn:
-                reject(int(np.argmax(codes == code)), problem)
-
-            if may_be_dates and len(texts) and cells.looks_like_date(texts[0]):
-                dates = cells.to_dates(pd.Series(texts), self.spec.dates, reject_text)
-                distinct = self._years(column, dates)
-            else:
-                distinct = cells.to_numbers(
-                    texts, self.spec.decimal, self.decimal_hint, reject_text
-                )
-            numbers = np.append(distinct, np.nan)[codes]
-        if np.isinf(numbers).any():
-            reject(int(np.isinf(numbers).argmax()), "is not a finite number.")
-        return self._without_sentinels(column, numbers)
-
-    def _years(self, column: str, dates: pd.Series) -> Array:
-        note = f"The dates in '{column}' are counted in years, so a rate is per year."
+    def _of_durations(
+        self, column: str, durations: pd.Series, unit: str = "seconds", origin: str = ""
+    ) -> Array:
+        unit = self.spec.time_unit or unit
+        note = f"'{column}' is counted in {unit}{origin}, so a rate is per {unit[:-1]} (see data.time_unit)."
         if note not in self.notes:
             self.notes.append(note)
-        return cells.to_years(dates)
+        return durations.dt.total_seconds().to_numpy(float, na_value=np.nan) / SECONDS[unit]
 
-    def _without_sentinels(self, column: str, numbers: Array) -> Array:
-        if self.spec.missing is not None:
+    def _of_dates(self, column: str, dates: pd.Series) -> Array:
+        """Years run evenly, with 2000.0 at the start of 2000; other units run from the first date."""
+        if self.spec.time_unit in (None, "years"):
+            return 2000 + self._of_durations(
+                column, dates - pd.Timestamp("2000", tz=dates.dt.tz), "years"
+            )
+        return self._of_durations(column, dates - dates.min(), origin=" from its first date")
+
+    def _without_sentinels(
+        self, column: str, numbers: Array, extremes: tuple[float, float]
+    ) -> Array:
+        if self.spec.missing == []:
+            return numbers
+        if self.spec.missing:
             markers = pd.Series(self.spec.missing, dtype=object).str.replace(",", ".")
-            return np.where(np.isin(numbers, pd.to_numeric(markers, "coerce")), np.nan, numbers)
-        sentinel = cells.evident_sentinel(numbers) if numbers.size else None
+            numbers = np.where(np.isin(numbers, pd.to_numeric(markers, "coerce")), np.nan, numbers)
+            extremes = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+        sentinel = cells.evident_sentinel(numbers, extremes)
         if sentinel is not None:
             self.reject(
                 column,
                 int(np.argmax(numbers == sentinel)),
-                f"looks like a marker for a missing value. If it is, set data.missing to "
+                f"looks like a marker for a missing value. If it is, list it: data.missing: "
                 f"{sentinel:g}; if it is a real value, set data.missing to [].",
             )
         return numbers

@@ -66,7 +66,7 @@ class CurveView:
         data = self.fitting.data
         if self.column is None or self.column in data.columns:
             return data.columns.get(self.column or "")
-        return self.fitting.table.numbers(self.column, may_be_dates=True)[data.positions]
+        return self.fitting.table.numbers(self.column, is_time=True)[data.positions]
 
     @cached_property
     def log_x(self) -> bool:

@@ -14,6 +14,7 @@ from runner.formula.tree import Node
 from runner.model.model import Model, parse_lines
 from runner.model.rows import filtered
 from runner.model.scope import located
+from runner.record import Attachment
 from runner.spec.experiment import Spec
 
 SpecType = TypeVar("SpecType", bound=Spec, covariant=True)
@@ -23,9 +24,7 @@ SpecType = TypeVar("SpecType", bound=Spec, covariant=True)
 class Problem(Generic[SpecType]):
     spec: SpecType
     model: Model
-    # The data before `where`, and the bytes they came from: what a run folder keeps.
-    whole_table: Table | None
-    content: bytes | None
+    inputs: dict[str, Attachment]
 
     @property
     def table(self) -> Table:
@@ -61,11 +60,11 @@ def build_problem(spec: SpecType, functions: Mapping[str, Callable[..., Any]]) -
     if spec.data is None:
         if spec.method != "simulate":
             raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
-        return Problem(spec, Model(spec.model, spec.parameters, None, wrapped), None, None)
+        return Problem(spec, Model(spec.model, spec.parameters, None, wrapped), {})
     loaded = load(
         spec.data,
         _column_candidates(spec),
         ragged=getattr(spec, "paired", None) is False and not spec.model,
     )
     model = Model(spec.model, spec.parameters, filtered(loaded.table, wrapped), wrapped)
-    return Problem(spec, model, loaded.table, loaded.content)
+    return Problem(spec, model, loaded.inputs)

@@ -1,7 +1,7 @@
 """The rows that an analysis uses, as arrays, with the others counted."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ def groups_of(table: Table, names: Sequence[str], key: str) -> Groups:
 def data_columns(
     scope: Scope, formulas: Iterable[Node], dated: str | None = None
 ) -> dict[str, Array]:
-    """The columns that some formulas use, over all rows. Only `dated` may hold dates."""
+    """The columns that some formulas use, over all rows. `dated` is the one that is `time`."""
     names = sorted({name for formula in formulas for name in formula.names})
     return {name: scope.values(name, name == dated) for name in names if scope.is_data(name)}
 
@@ -92,6 +92,18 @@ def condition_rows(scope: Scope, text: str, key: str) -> Array:
 
 
 def filtered(table: Table, functions: Mapping[str, UserFunction]) -> Table:
+    """With the computed columns added, and only the rows that `where` keeps."""
+    for name, text in (table.spec.compute or {}).items():
+        if name in table.columns:
+            raise InputError(
+                f"data.compute.{name}: {table.source} has a column of this name already."
+            )
+        scope = Scope(table, functions)
+        formula = scope.formula(text, f"data.compute.{name}")
+        values = over_rows(formula, data_columns(scope, [formula]), len(table))
+        table = replace(
+            table, frame=table.frame.assign(**{name: values}), computed=(*table.computed, name)
+        )
     if not table.spec.where:
         return table
     kept = condition_rows(Scope(table, functions), table.spec.where, "data.where")

@@ -98,11 +98,11 @@ class Scope:
         in_table = self.table is not None and name in self.table.columns
         return name in self.label_tests or (in_table and name not in self.meanings)
 
-    def values(self, name: str, may_be_dates: bool = False) -> Array:
+    def values(self, name: str, is_time: bool = False) -> Array:
         """A column, or a test on one, as floats with NaN where it is missing."""
         assert self.table is not None
         if name not in self.label_tests:
-            return self.table.numbers(name, may_be_dates)
+            return self.table.numbers(name, is_time)
         column, label = self.label_tests[name]
         codes, labels = self.table.coded_labels(column)
         return np.append(labels == label, np.nan)[codes]

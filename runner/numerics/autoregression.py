@@ -31,7 +31,7 @@ def _recurse(coefficients: Array, series: Array) -> None:
 
 
 @compiled_sums
-def sum_variance(series: Array, lag_weights: Array, most_order: int) -> Array:
+def sum_variance(series: Array, lag_weights: Array, least_order: int, most_order: int) -> Array:
     """For each row of `series`: sum_k lag_weights[k] * its autocovariance at lag k.
 
     The autocovariances are those of the autoregression that AIC picks, fitted by Yule-Walker.
@@ -58,7 +58,7 @@ def sum_variance(series: Array, lag_weights: Array, most_order: int) -> Array:
             current[order - 1] = reflection
             error *= 1 - reflection**2
             criterion = size * np.log(error) + 2 * order
-            if criterion < lowest:
+            if order >= least_order and criterion < lowest:
                 lowest, chosen = criterion, order
                 for lag in range(order):
                     best[lag] = current[lag]

@@ -11,7 +11,7 @@ import numpy as np
 from runner.arrays import Array
 from runner.numerics.jit import compiled
 
-LANES = 32
+LANES = 64
 # What a callback is asked to work out.
 RATES, EVENTS, JACOBIAN = range(3)
 

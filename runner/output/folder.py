@@ -25,11 +25,10 @@ from runner.config.overrides import overridden
 from runner.config.yaml_text import dump_yaml
 from runner.errors import InputError
 from runner.output.csv_files import column_types, csv_bytes
-from runner.record import Attachment, Record
+from runner.record import MAX_COPY_BYTES, Attachment, Record
 from runner.report.publish import publish
 
 FORMAT = 1
-MAX_COPY_BYTES = 100 * 10**6
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "matplotlib", "hydra-core")
 
 

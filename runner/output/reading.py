@@ -11,8 +11,8 @@ from runner.charts import Chart, Layer, Panel
 from runner.errors import InputError
 from runner.findings import Findings
 from runner.output.csv_files import read_table
-from runner.output.folder import FORMAT, MAX_COPY_BYTES
-from runner.record import Attachment, Record
+from runner.output.folder import FORMAT
+from runner.record import MAX_COPY_BYTES, Attachment, Record
 
 _PROVENANCE = ("command", "versions", "started", "placement", "functions", "timings", "inputs")
 

@@ -8,13 +8,33 @@ from pydantic import BeforeValidator, model_validator
 
 from runner.spec.values import Count, Section, Text, Texts, one_of, to_list
 
+SECONDS = {"years": 365.2425 * 86400, "days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+
+
+class Wide(Section):
+    """Columns to stack: their headings go into `names`, and their cells into `values`."""
+
+    columns: Texts = []
+    names: Text = "name"
+    values: Text = "value"
+
 
 class DataSpec(Section):
     path: Text | None = None
     columns: dict[Text, Annotated[Any, BeforeValidator(to_list)]] | None = None
     # A DataFrame from the API.
     frame: Any = None
+    sheet: Text | None = None
+    range: Text | None = None
+    names: Texts | None = None
+    wide: Wide | None = None
+    # The name for the readings in a plate grid.
+    grid: Text | None = None
+    map: Text | None = None
+    map_sheet: Text | None = None
+    compute: dict[Text, Text] | None = None
     where: Text | None = None
+    time_unit: Annotated[str, one_of(*SECONDS)] | None = None
     rows: Count | None = None
     missing: Texts | None = None
     decimal: Annotated[str, one_of("point", "comma")] | None = None

@@ -162,7 +162,12 @@ class Spec(Section):
 
     def formulas(self) -> dict[str, str]:
         """Every formula outside the model, by its key."""
-        return {"data.where": self.data.where} if self.data and self.data.where else {}
+        if self.data is None:
+            return {}
+        computed = {
+            f"data.compute.{name}": text for name, text in (self.data.compute or {}).items()
+        }
+        return computed | ({"data.where": self.data.where} if self.data.where else {})
 
     def column_names(self) -> list[str]:
         """The columns that are named outside formulas."""

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from runner.errors import InputError, suggestion
 from runner.spec import experiment
-from runner.spec.data import DataSpec
+from runner.spec.data import DataSpec, Wide
 from runner.spec.experiment import SPECS, Placement
 from runner.spec.parameters import Parameter
 from runner.spec.values import Section
@@ -41,6 +41,8 @@ def _describe(error: Mapping[str, Any]) -> str:
     path = [str(part) for part in error["loc"]]
     if error["type"] == "extra_forbidden":
         known = list(_NESTED[path[0]].model_fields) if len(path) > 1 else ALL_KEYS
+        if path[:2] == ["data", "wide"] and len(path) > 2:
+            known = list(Wide.model_fields)
         if path[0] != "parameters" and "parameters" in path[:-1]:
             known = list(Parameter.model_fields)
         problem = unknown_key(path[-1], [key for key in known if key not in _INTERNAL_KEYS])

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -86,7 +86,7 @@ def one_of(*choices: str) -> BeforeValidator:
             raise ValueError(f"{_shown(value)} is not known. {nearest}{listed}")
         return word
 
-    return BeforeValidator(check)
+    return BeforeValidator(check, json_schema_input_type=Literal[choices])
 
 
 Number = Annotated[float, BeforeValidator(to_number)]

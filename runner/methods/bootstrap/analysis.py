@@ -25,8 +25,8 @@ from runner.spec.experiment import BOOTSTRAP_INTERVALS, BootstrapSpec
 
 _SCALES = {
     "corr": intervals.FISHER,
-    "var": intervals.LOG,
-    "sd": intervals.LOG,
+    "var": intervals.VARIANCE,
+    "sd": intervals.DEVIATION,
     "geomean": intervals.LOG,
     "iqr": intervals.LOG,
 }

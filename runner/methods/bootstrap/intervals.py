@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ def _one(x: Values) -> Values:
     return 1.0
 
 
+def _twice(x: Values) -> Values:
+    return 2 * x
+
+
 def _fisher_slope(r: Values) -> Values:
     return 1 / (1 - r**2)
 
@@ -36,6 +40,9 @@ def _logit_slope(p: Values) -> Values:
 
 PLAIN = Scale(np.positive, np.positive, _one)
 LOG = Scale(np.log, np.exp, np.reciprocal)
+# Variances cover best as they are (94% against 93% on logs), unless the interval would reach zero.
+VARIANCE = Scale(np.positive, np.abs, _one)
+DEVIATION = Scale(np.square, np.sqrt, _twice)
 FISHER = Scale(np.arctanh, np.tanh, _fisher_slope)
 LOGIT = Scale(special.logit, special.expit, _logit_slope)
 
@@ -161,11 +168,20 @@ class Bootstrapped:
         scale, estimate = self.scale, np.float64(self.estimate)
         error = np.sqrt(self.variance) * scale.slope(estimate)
 
+        # The k-th of B pivots has k/(B + 1) of their law below it.
+        count = len(self.pivots)
+        shares = np.clip((tails[::-1] * (count + 1) - 1) / max(count - 1, 1), 0, 1)
+        if (
+            scale in (VARIANCE, DEVIATION)
+            and scale.to(estimate) <= _quantiles(self.pivots, shares)[0] * error
+        ):
+            return replace(self, scale=LOG)._studentized(tails)
+
         def finish(pivots: Array) -> Array:
             ends = self.natural(scale.back(scale.to(estimate) - pivots * error))
             return np.where(np.isfinite(pivots), ends, np.nan)
 
-        return self._read(self.pivots, tails[::-1], finish)
+        return self._read(self.pivots, shares, finish)
 
     def _exact(self, level: float) -> tuple[float, float]:
         assert self.proportion

@@ -40,7 +40,7 @@ class Design:
             groups_of(table, spec.group, "group"),
             groups_of(table, spec.strata, "strata") if spec.strata else None,
             groups_of(table, [spec.cluster], "cluster") if spec.cluster else None,
-            {name: table.numbers(name, may_be_dates=True) for name in time},
+            {name: table.numbers(name, is_time=True) for name in time},
         )
 
     @property

@@ -275,9 +275,14 @@ class Sieve(Scheme):
         )
         self.lag_weights = lagged_products(weights[:, 0], min(self.size - 1, 20_000))
         self.lag_weights[:, 1:] *= 2
-        return self.variance(influence)
+        # AIC tends to miss a faint but long memory, and so do resamples of its own choice.
+        longer = min(round(1.5 * self.size ** (1 / 3)), 30, self.size // 3)
+        return np.maximum(self.variance(influence), self._variance(influence, longer, longer))
 
     def variance(self, influence: Influence) -> Array:
+        return self._variance(influence, 1, self.most_order)
+
+    def _variance(self, influence: Influence, *orders: int) -> Array:
         from runner.numerics.autoregression import sum_variance
 
         assert self.lag_weights is not None
@@ -289,9 +294,7 @@ class Sieve(Scheme):
             self.lag_weights,
             strict=True,
         )
-        return np.array(
-            [sum_variance(each, np.array(weights), self.most_order) for each, weights in rows]
-        )
+        return np.array([sum_variance(each, np.array(weights), *orders) for each, weights in rows])
 
 
 class Residuals(Scheme):
@@ -345,6 +348,12 @@ class Wild(Scheme):
             else np.add.reduceat(influence.terms, self.starts, axis=-1)
         )
         return _between(terms, np.zeros(1, dtype=int))
+
+    def observed_variance(self, influence: Influence) -> Array:
+        """A row of high leverage hides its own error, and signs alone cannot bring that back."""
+        leverage = self.setting.leverage
+        hidden = 1 if leverage is None else np.maximum((1 - leverage.mean()) / (1 - leverage), 1)
+        return self.variance(influence._replace(series=influence.series * hidden))
 
 
 class Parametric(Residuals):

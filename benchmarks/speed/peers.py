@@ -1,0 +1,306 @@
+"""Each headline workload through `runner.run`, beside the fastest peer that was found."""
+
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, signal, stats
+
+import runner
+
+
+class Race(NamedTuple):
+    ours: Callable[[], object]
+    peer: Callable[[], object]
+    peer_name: str
+    target: float
+    # The peer did this share of the work, or its time is scaled by this for another reason.
+    peer_share: float | Callable[[], float] = 1.0
+
+
+RACES: dict[str, Callable[[], Race]] = {}
+
+
+def race(name: str) -> Callable:
+    return lambda setup: RACES.setdefault(name, setup)
+
+
+X = np.repeat(np.linspace(-2, 3, 8), 3)
+TRUTH = (5.0, 95.0, 0.6, 1.1)
+RANGES = {"bottom": [-20, 30], "top": [60, 130], "x50": [-2, 3], "slope": [0.2, 4]}
+CURVE = {"model": "y = bottom + (top - bottom)/(1 + 10^(slope*(x50 - x)))", "parameters": RANGES}
+
+
+def curve(x, bottom, top, x50, slope):
+    return bottom + (top - bottom) / (1 + 10 ** (slope * (x50 - x)))
+
+
+def noisy_curves(count: int) -> np.ndarray:
+    return curve(X, *TRUTH) + np.random.default_rng(0).normal(0, 4, (count, X.size))
+
+
+def plate(ys: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"g": np.repeat(np.arange(len(ys)), X.size), "x": np.tile(X, len(ys)), "y": ys.ravel()}
+    )
+
+
+def run(method: str, experiment: dict, **settings) -> Callable[[], object]:
+    return lambda: runner.run({"method": method} | experiment, **settings)
+
+
+def _jax():
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    return jax
+
+
+@race("Random search: 4 parameters, 24 points, N 1e7")
+def search() -> Race:
+    (y,) = noisy_curves(1)
+    low, high = np.array(list(RANGES.values())).T
+
+    def chunks():
+        random, best = np.random.default_rng(0), np.inf
+        for _ in range(2500):
+            draws = random.uniform(low[:, None], high[:, None], (4, 4000))
+            best = min(best, ((y[:, None] - curve(X[:, None], *draws)) ** 2).sum(axis=0).min())
+
+    return Race(
+        run("fit", CURVE, data=plate(y[None]), N=1e7, polish=False), chunks, "NumPy in chunks", 6
+    )
+
+
+@race("10,000 bootstrap refits of that curve")
+def refits() -> Race:
+    jax = _jax()
+    import optimistix
+
+    (y,) = noisy_curves(1)
+    start = optimize.curve_fit(curve, X, y, TRUTH)[0]
+    fitted, solver = curve(X, *start), optimistix.LevenbergMarquardt(rtol=1e-6, atol=1e-6)
+
+    @jax.jit
+    @jax.vmap
+    def refit(y):
+        return optimistix.least_squares(
+            lambda p, y: curve(X, *p) - y, solver, start, y, throw=False
+        ).value
+
+    def peer():
+        resamples = fitted + np.random.default_rng(0).choice(y - fitted, (10_000, X.size))
+        return np.quantile(np.asarray(refit(resamples)), [0.025, 0.975], axis=0)
+
+    settings = {"N": 10_000, "scheme": "residual", "interval": "percentile"}
+    return Race(
+        run("bootstrap", CURVE, data=plate(y[None]), **settings), peer, "optimistix, vmap", 4
+    )
+
+
+@race("10,000 curves from ranges alone, Wald intervals")
+def many_curves() -> Race:
+    ys = noisy_curves(10_000)
+    ours = run("fit", CURVE, data=plate(ys), group="g", interval="wald")
+    return Race(
+        ours,
+        lambda: [optimize.curve_fit(curve, X, y, TRUTH) for y in ys],
+        "curve_fit from the truth",
+        2,
+    )
+
+
+@race("1,000 curves with profile intervals")
+def profiles() -> Race:
+    import lmfit
+
+    ys = noisy_curves(1000)
+
+    def peer():
+        for y in ys[:20]:
+            parameters = lmfit.create_params(**dict(zip(RANGES, TRUTH, strict=True)))
+            fitter = lmfit.Minimizer(
+                lambda p, y=y: curve(X, *p.valuesdict().values()) - y, parameters
+            )
+            lmfit.conf_interval(fitter, fitter.minimize(), sigmas=[0.95])
+
+    ours = run("fit", {"model": "y = hill_log(x)"}, data=plate(ys), group="g")
+    return Race(ours, peer, "lmfit, conf_interval (timed on 20)", 20, 0.02)
+
+
+def _resampling(formula: str, x: np.ndarray, **settings) -> Callable[[], object]:
+    return run("bootstrap", {"statistics": {"s": formula}}, data=pd.DataFrame({"x": x}), **settings)
+
+
+def _tsbootstrap(x: np.ndarray, method: object) -> Callable[[], object]:
+    from tsbootstrap import bootstrap_reduce
+
+    def peer():
+        found = bootstrap_reduce(
+            x,
+            method=method,
+            statistic="mean",
+            n_bootstraps=100_000,
+            random_state=0,
+            backend="compiled",
+        )
+        return found.quantile([0.025, 0.975])
+
+    return peer
+
+
+@race("Mean: n 1,000, N 1e5, percentile")
+def mean() -> Race:
+    from tsbootstrap import IID
+
+    x = np.random.default_rng(0).gamma(2, size=1000)
+    return Race(
+        _resampling("mean(x)", x, N=1e5, interval="percentile"),
+        _tsbootstrap(x, IID()),
+        "tsbootstrap, compiled",
+        2,
+    )
+
+
+@race("Median: n 1,000, N 1e5, percentile")
+def median() -> Race:
+    x = np.random.default_rng(0).gamma(2, size=1000)
+
+    def peer():
+        return stats.bootstrap(
+            (x,), np.median, n_resamples=100_000, method="percentile", batch=1000
+        )
+
+    return Race(_resampling("median(x)", x, N=1e5, interval="percentile"), peer, "SciPy", 20)
+
+
+@race("Circular blocks: mean, n 2,000, N 1e5, percentile")
+def blocks() -> Race:
+    from tsbootstrap import CircularBlock
+
+    x = signal.lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal(2000))
+    ours = _resampling(
+        "mean(x)", x, N=1e5, interval="percentile", scheme="circular", block_length=20
+    )
+    return Race(ours, _tsbootstrap(x, CircularBlock(block_length=20)), "tsbootstrap, compiled", 3)
+
+
+@race("BCa mean: n 1e5, N 9,999")
+def bca() -> Race:
+    x = np.random.default_rng(0).gamma(2, size=100_000)
+    return Race(
+        _resampling("mean(x)", x, interval="bca"),
+        lambda: stats.bootstrap((x,), np.mean, batch=20),
+        "SciPy, batch=20",
+        20,
+    )
+
+
+@race("Airshed as an ODE, N 1e7, random sampling")
+def airshed() -> Race:
+    import openturns as ot
+
+    inputs = ot.JointDistribution(
+        [ot.LogNormal(np.log(2), 1), ot.LogNormal(np.log(0.16), 0.12), ot.Normal(0.5, 0.5)]
+    )
+    formula = "var l := u/4 + 0.3; var s := (u/4*Cin + R/80)/l; y := s + (0.07 - s)*(1 - exp(-60*l))/(60*l);"
+    model = ot.SymbolicFunction(["u", "Cin", "R"], ["y"], formula)
+
+    def peer():
+        return np.mean(np.asarray(model(inputs.getSample(10**7))) > 0.14)
+
+    return Race(
+        lambda: runner.run("airshed", N=1e7, sampler="random"), peer, "OpenTURNS, closed form", 3
+    )
+
+
+@race("Nonlinear two-state ODE: 1e5 draws, rtol 1e-6")
+def ode() -> Race:
+    jax = _jax()
+    import diffrax
+
+    @jax.jit
+    @jax.vmap
+    def solve(p):
+        term = diffrax.ODETerm(
+            lambda t, y, p: (p[0] * y[0] - y[0] * y[1], y[0] * y[1] - p[1] * y[1])
+        )
+        control = diffrax.PIDController(rtol=1e-6, atol=1e-9)
+        return diffrax.diffeqsolve(
+            term, diffrax.Tsit5(), 0, 10, None, (2.0, 1.0), p, stepsize_controller=control
+        ).ys[0]
+
+    def peer():
+        return np.asarray(solve(np.random.default_rng(0).uniform(0.7, 1.5, (100_000, 2)))).mean()
+
+    experiment = {
+        "model": ["dx/dt = a*x - x*y", "dy/dt = x*y - b*y", "x(0) = 2", "y(0) = 1"],
+        "parameters": {"a": [0.7, 1.5], "b": [0.7, 1.5]},
+        "statistics": {"m": "mean(final(x))"},
+    }
+    return Race(
+        run("simulate", experiment, time=10, N=1e5, sampler="random"), peer, "diffrax, vmap", 2
+    )
+
+
+@race("The command on hill, as a whole process")
+def whole_process() -> Race:
+    def python(*arguments: str) -> Callable[[], object]:
+        def start():
+            with tempfile.TemporaryDirectory() as folder:
+                subprocess.run(
+                    [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
+                )
+
+        return start
+
+    imports = python("-c", "import hydra, numpy, pandas, matplotlib.pyplot")
+    return Race(python("-m", "runner", "experiment=hill"), imports, "importing four libraries", 0.4)
+
+
+@race("Reading a 10-million-row CSV")
+def reading() -> Race:
+    from runner.data.load import load
+    from runner.spec.data import DataSpec
+
+    folder = tempfile.TemporaryDirectory()
+    path, random = Path(folder.name) / "large.csv", np.random.default_rng(0)
+    block = pd.DataFrame(
+        {"id": np.arange(10**5), "x": random.random(10**5).round(6), "y": random.normal(size=10**5)}
+    )
+    path.write_text("id,x,y\n" + block.to_csv(index=False, header=False) * 100, encoding="ascii")
+
+    def ours(folder=folder):
+        table = load(DataSpec(path=str(path)), ["x", "y"]).table
+        return table.numbers("x"), table.numbers("y")
+
+    return Race(ours, lambda: pd.read_csv(path), "pandas.read_csv", 1 / 1.5)
+
+
+def results(only: str) -> list[dict[str, str]]:
+    from benchmarks.speed.timing import seconds
+
+    rows = []
+    for name in (
+        name for name in RACES if any(part in name.lower() for part in only.lower().split("|"))
+    ):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ours, peer, peer_name, target, share = RACES[name]()
+            mine, theirs = seconds(ours), seconds(peer)
+            theirs /= share() if callable(share) else share
+        row = {
+            "Workload": name,
+            "Peer": peer_name,
+            "Peer (s)": f"{theirs:.3g}",
+            "Ours (s)": f"{mine:.3g}",
+        }
+        rows.append(row | {"Ratio": f"{theirs / mine:.3g}", "Target": f"{target:.2g}"})
+        print(rows[-1], file=sys.stderr)
+    return rows

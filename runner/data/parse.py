@@ -1,0 +1,94 @@
+"""Read the table that a layout points at."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from runner.data import cells
+from runner.data.layout import Layout, header_names, is_comment, is_wordy
+from runner.data.sheets import Sheet, extra_cells
+from runner.data.table import Table
+from runner.data.trimming import trimmed
+from runner.errors import InputError
+from runner.spec.data import DataSpec
+from runner.text import from_cell
+
+
+def _read(
+    sheet: Sheet, separator: str, width: int, first: int, comments: list[int], as_text: bool
+) -> pd.DataFrame:
+    skipped = [*range(first), *comments] if comments else first
+    options = {"dtype": str, "na_values": [""]} if as_text else {"na_values": cells.MISSING}
+    frame = sheet.read(separator, width, skipped, **options)
+    numbers = pd.RangeIndex(first + 1, first + 1 + len(frame) + len(comments))
+    return frame.set_axis(numbers.drop([row + 1 for row in comments]) if comments else numbers)
+
+
+def _typed_column(read: partial[pd.DataFrame], names: list[str], column: str) -> pd.Series:
+    return read(as_text=True)[names.index(column)]
+
+
+def verbatim_table(sheet: Sheet, spec: DataSpec) -> Table:
+    names = [from_cell(name) for row in sheet.rows(",", 1) for name in row]
+    read = partial(_read, sheet, ",", len(names), 1, [])
+    frame = read(as_text=bool(spec.wide)).set_axis(names, axis="columns")
+    return Table(frame, sheet.name, spec, partial(_typed_column, read, names))
+
+
+def parsed_table(layout: Layout, spec: DataSpec, as_text: bool) -> Table:
+    _, sheet, separator, head, header = layout
+    if not head:
+        raise InputError(f"{sheet.name} is empty.")
+    names, notes = spec.names or header_names(head[header]), []
+    first = header + 1
+    rows = [row for row in head[first:] if "".join(row).strip() and not is_comment(row, len(names))]
+    numeric = {
+        place for row in rows[:20] for place, cell in enumerate(row) if cells.looks_numeric(cell)
+    }
+    if rows and is_wordy(rows[0], numeric):
+        first = head.index(rows.pop(0), first) + 1
+        notes.append(f"Row {first} was taken as units, not data.")
+    if '\n"1"' in sheet.text[:100_000] and all(
+        len(row) == len(names) + 1 and row[0] == str(n) for n, row in enumerate(rows, 1)
+    ):
+        names = ["", *names]  # R gives its row numbers no heading
+    marks = {cells.decimal_mark(cell.strip()) for row in rows for cell in row} - {None}
+    hint = marks.pop() if len(marks) == 1 else None
+
+    comments = []
+    if any(start in sheet.text for start in ("\n#", "\r#", "\n #", '\n"#')):
+        comments = [
+            n
+            for n, row in enumerate(sheet.rows(separator))
+            if n >= first and is_comment(row, len(names))
+        ]
+    ending = [
+        len(row) for row in Sheet("", sheet.text[-5000:].replace('"', ""), ()).rows(separator)[1:]
+    ]
+    width = max([len(names), *map(len, rows), *ending * (sheet.path is None)])
+    read = partial(_read, sheet, separator, width, first, comments)
+    # pandas would read 1.234 as a fraction, which it is not in a file with decimal commas.
+    as_text |= (spec.decimal or hint) == "comma"
+    frame = trimmed(read(as_text=as_text), names, numeric, sheet.name, notes)
+    overfull = (
+        frame.iloc[:, len(names) :].notna().any(axis="columns") if width > len(names) else None
+    )
+    if overfull is not None and overfull.any():
+        raise extra_cells(sheet.name, int(overfull.idxmax()))
+    if separator == " " and len(names) > 1 and frame[len(names) - 1].hasnans:
+        for row in frame.index[
+            np.asarray(read(as_text=True)[len(names) - 1].loc[frame.index].isna())
+        ]:
+            raise InputError(
+                f"{sheet.name}, row {row}: a cell is missing, and spaces do not show which. Write NA in its place."
+            )
+    frame = frame.iloc[:, : len(names)].set_axis(names, axis="columns")
+    return Table(
+        frame,
+        sheet.name,
+        spec,
+        None if as_text else partial(_typed_column, read, names),
+        hint,
+        notes,
+    )

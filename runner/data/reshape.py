@@ -1,0 +1,190 @@
+"""Wide tables and plate grids, turned into one row per reading."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from string import ascii_uppercase
+
+import numpy as np
+import pandas as pd
+
+from runner.data.sheets import Sheet
+from runner.data.table import Table, name_key
+from runner.errors import InputError
+from runner.spec.data import DataSpec, Wide
+
+_PLATE_ROWS = [*ascii_uppercase, *(f"A{letter}" for letter in "ABCDEF")]
+
+
+def _wide_places(table: Table, wide: Wide, wanted: Collection[str]) -> list[int]:
+    """A replicate column with no heading of its own belongs to the heading before it."""
+    filled = table.frame.notna().any().to_numpy()
+    names = pd.Series(table.columns).replace("", None).ffill().fillna("")
+    if not wide.columns:
+        chosen = [name for name in names if name and name_key(name) not in wanted]
+    else:
+        chosen = []
+        for entry in wide.columns:
+            ends = (
+                [entry] if table.find(entry) else re.split(r"\s*(?::|\.\.)\s*", entry, maxsplit=1)
+            )
+            first, last = (
+                table.columns.index(table.require(end, "data.wide.columns"))
+                for end in (ends[0], ends[-1])
+            )
+            chosen += list(names[first : last + 1])
+    places = [
+        place
+        for place, name in enumerate(names)
+        if name in chosen and (filled[place] or table.columns[place])
+    ]
+    if not places:
+        raise InputError("data.wide.columns: name the columns to stack, such as [Jan:Dec].")
+    return places
+
+
+def lengthened(table: Table, wide: Wide, wanted: Collection[str]) -> Table:
+    places = _wide_places(table, wide, wanted)
+    headings = pd.Series(table.columns).replace("", None).ffill()[places].to_numpy()
+    rest = table.frame.iloc[
+        np.repeat(np.arange(len(table)), len(places)),
+        [p for p in range(len(table.columns)) if p not in places],
+    ]
+    added = {
+        wide.names: np.tile(headings, len(table)),
+        f"{wide.names}_number": np.tile(np.arange(1, len(places) + 1), len(table)),
+        wide.values: table.frame.iloc[:, places].to_numpy(object).ravel(),
+    }
+    for name in added.keys() & set(rest.columns):
+        raise InputError(
+            f"data.wide: {table.source} already has a column '{name}'. Choose another name."
+        )
+    notes = [
+        *table.notes,
+        f"The columns {headings[0]} to {headings[-1]} ({len(places)}) were stacked as {wide.values}.",
+    ]
+    return replace(
+        table,
+        frame=rest.assign(**added),
+        as_typed=None,
+        notes=notes,
+        origins={wide.values: wide.names},
+    )
+
+
+def _grids_in(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each block with column numbers above it and row letters beside it: its title and wells."""
+    cells = [[cell.strip() for cell in row] for row in rows]
+    for top, (heading, below) in enumerate(zip(cells, cells[1:], strict=False)):
+        for left in range(min(len(below), len(heading) - 2)):
+            if (
+                below[left].upper() not in _PLATE_ROWS
+                or not "".join(heading[left + 1 : left + 3]).isdecimal()
+            ):
+                continue
+            numbers = []
+            for cell in heading[left + 1 :]:
+                if not cell.isdecimal() or (numbers and int(cell) != numbers[-1] + 1):
+                    break
+                numbers.append(int(cell))
+            if len(numbers) < 2:
+                continue
+            wells = []
+            for offset, (letter, row) in enumerate(
+                zip(
+                    _PLATE_ROWS[_PLATE_ROWS.index(below[left].upper()) :],
+                    cells[top + 1 :],
+                    strict=False,
+                )
+            ):
+                if [cell.upper() for cell in row[left : left + 1]] != [letter]:
+                    break
+                values = [*row[left + 1 :], *[""] * len(numbers)]
+                wells += [
+                    (top + offset + 2, f"{letter}{n}", letter, n, value or None)
+                    for n, value in zip(numbers, values, strict=False)
+                ]
+            above = [cell for cell in cells[top - 1] if cell] if top else []
+            title = heading[left].strip("<>") or (above[0] if len(above) == 1 else "")
+            yield (
+                title,
+                pd.DataFrame(wells, columns=["line", "well", "row", "column", "value"]).set_index(
+                    "line"
+                ),
+            )
+
+
+def grids_of(sheets: Sequence[Sheet]) -> list[tuple[str, pd.DataFrame]]:
+    """An untitled grid takes the name of its sheet."""
+    found = []
+    for sheet in sheets:
+        grids = max((list(_grids_in(sheet.rows(each))) for each in sheet.separators), key=len)
+        name = re.sub(r".*sheet '(.*)'|(.*)\.\w+", r"\1\2", sheet.name)
+        found += [(title or name, wells) for title, wells in grids]
+    return found
+
+
+def plate_table(sheets: Sequence[Sheet], spec: DataSpec, source: str) -> Table:
+    grids = grids_of(sheets)
+    if not grids:
+        raise InputError(
+            f"data.grid: {source} has no grid with 1, 2, ... above it and A, B, ... beside it."
+        )
+    titles = [title for title, _ in grids]
+    plates = (
+        titles if len(set(titles)) == len(titles) else [str(n) for n in range(1, len(grids) + 1)]
+    )
+    frame = pd.concat(
+        [wells.assign(plate=plate) for plate, (_, wells) in zip(plates, grids, strict=True)]
+    )
+    notes = [f"{source} holds {len(grids)} grids, told apart by the column 'plate'."] * (
+        len(grids) > 1
+    )
+    return Table(
+        frame.rename(columns={"value": spec.grid}),
+        source,
+        spec,
+        notes=notes,
+        origins={str(spec.grid): "well"},
+    )
+
+
+def _wells(table: Table, key: str) -> pd.Series:
+    codes, labels = table.coded_labels(table.require("well", key))
+    standard = [re.sub(r"^([A-Z]+)\s*0*", r"\1", label.upper()) for label in labels]
+    return pd.Series(np.array([*standard, ""], dtype=object)[codes])
+
+
+def map_of_grids(grids: Sequence[tuple[str, pd.DataFrame]], source: str, spec: DataSpec) -> Table:
+    if len({title for title, _ in grids}) < len(grids):
+        raise InputError(f"data.map: give each grid in {source} its own name, in its corner cell.")
+    frame = pd.DataFrame({title: wells.set_index("well")["value"] for title, wells in grids})
+    return Table(frame.dropna(how="all").rename_axis("well").reset_index(), source, spec)
+
+
+def with_map(table: Table, plate_map: Table) -> Table:
+    """Join on the well and, if the map has one, the plate. Wells that are not on it are dropped."""
+    keys = [_wells(table, "data.map"), _wells(plate_map, "data.map")]
+    joined = [plate_map.require("well", "data.map")]
+    if plate_map.find("plate") and table.find("plate"):
+        joined.append(plate_map.require("plate", "data.map"))
+        for place, each in enumerate((table, plate_map)):
+            codes, labels = each.coded_labels(each.require("plate", "data.map"))
+            keys[place] += " on plate " + np.append(labels, "")[codes]
+    for well in keys[1][keys[1].duplicated()]:
+        raise InputError(f"data.map: {plate_map.source} lists the well {well} twice.")
+    places = pd.Index(keys[1]).get_indexer(pd.Index(keys[0]))
+    if not (places >= 0).any():
+        raise InputError(f"data.map: no well of {table.source} is in {plate_map.source}.")
+    added = {
+        name: column.to_numpy()[places[places >= 0]]
+        for name, column in plate_map.frame.items()
+        if name and name not in joined
+    }
+    for name in added.keys() & set(table.columns) - {"row", "column"}:
+        raise InputError(f"data.map: both files have a column '{name}'.")
+    if (places < 0).any():
+        table.notes.append(
+            f"{np.count_nonzero(places < 0):,} readings are of wells that are not on the map, and are left out."
+        )
+    return replace(table, frame=table.frame[places >= 0].assign(**added))  # type: ignore[arg-type]
