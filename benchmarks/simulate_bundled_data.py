@@ -36,7 +36,42 @@ def plate(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(wells, columns=["plate", "compound", "dose", "signal"])
 
 
+def monitor(random: np.random.Generator) -> pd.DataFrame:
+    """SO2 in the airshed on three calm days, with k = 0.3 and R = 0.5."""
+    days = []
+    for day, (u, inflow, start) in enumerate(
+        [(0.4, 0.05, 0.2), (1.0, 0.16, 0.02), (0.2, 0.01, 0.15)], 1
+    ):
+        time, loss = np.arange(1.0, 13), u / 4 + 0.3
+        steady = (u / 4 * inflow + 0.5 / 80) / loss
+        reading = (
+            steady + (start - steady) * np.exp(-loss * time) + random.normal(0, 0.005, time.size)
+        )
+        days.append(
+            pd.DataFrame(
+                {
+                    "day": day,
+                    "u": u,
+                    "Cin": inflow,
+                    "C0": start,
+                    "minute": time,
+                    "C": reading.round(4),
+                }
+            )
+        )
+    return pd.concat(days)
+
+
+def plasma(random: np.random.Generator) -> pd.DataFrame:
+    """Three oral doses, with ka = 1.2 /h, clearance 3 L/h and volume 30 L, and 10% error."""
+    hour, dose = np.tile([0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24], 3), np.repeat([100, 200, 400], 10)
+    level = dose * 1.2 / (30 * 1.1) * (np.exp(-0.1 * hour) - np.exp(-1.2 * hour))
+    return pd.DataFrame(
+        {"dose": dose, "hour": hour, "conc": (level * random.lognormal(0, 0.1, 30)).round(3)}
+    )
+
+
 if __name__ == "__main__":
-    for seed, simulate in enumerate((survey, coin, plate)):
+    for seed, simulate in enumerate((survey, coin, plate, monitor, plasma)):
         path = Path("experiments") / f"simulated_{simulate.__name__}.csv"
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, lineterminator="\n")

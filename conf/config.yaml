@@ -11,11 +11,13 @@ parameters: {}
 replicates: 1
 seed: 0
 level: 0.95
-interval: auto
 time: null
+forcing: null
 plot: {}
 
 # These change no result.
 output_dir: outputs
 workers: auto
+executor: local
+scheduler: null
 figures: [png]

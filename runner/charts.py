@@ -10,6 +10,7 @@ from runner.arrays import Array, Values
 Kind = Literal[
     "points",
     "line",
+    "trace",
     "steps",
     "band",
     "bars",

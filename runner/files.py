@@ -6,7 +6,19 @@ from pathlib import Path
 from runner.errors import InputError, suggestion
 
 # Short files give a detector little to go on, so the commoner reading wins a tie.
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_32", "cp1250", "cp1251", "mac_roman", "cp932", "gb18030", "cp949"]
+_ENCODINGS = [
+    "utf_8",
+    "cp1252",
+    "utf_16",
+    "utf_16_le",
+    "utf_32",
+    "cp1250",
+    "cp1251",
+    "mac_roman",
+    "cp932",
+    "gb18030",
+    "cp949",
+]
 
 
 def checked_size(path: Path, limit: int) -> int:

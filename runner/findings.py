@@ -12,6 +12,9 @@ from runner.charts import Chart
 
 VERDICTS = ("ok", "caution", "not_estimable")
 OK, CAUTION, NOT_ESTIMABLE = range(3)
+NO_ROWS = "Too few points: every row of this group has a missing value."
+# Rows of draws.csv.
+KEPT_DRAWS = 10_000
 NUMBER_COLUMNS = ("estimate", "se", "ci_low", "ci_high", "mc_error")
 COLUMNS = (
     *("group", "name", "estimate", "se", "ci_low", "ci_high"),
@@ -30,6 +33,12 @@ class Estimate:
         self.interval = np.full(size, "", dtype=object)
         self.verdict = np.full(size, OK)
         self.note = np.full(size, "", dtype=object)
+
+    @classmethod
+    def withheld(cls, name: str, reason: str, groups: int = 1) -> "Estimate":
+        estimate = cls(name, np.full(groups, np.nan))
+        estimate.withhold(reason)
+        return estimate
 
     def of_group(self, group: int) -> "Estimate":
         part = copy(self)
@@ -76,6 +85,11 @@ def estimate_columns(estimates: Sequence[Estimate], groups: Values = ("",)) -> d
     columns["name"] = np.tile(np.array([each.name for each in estimates], object), len(groups))
     columns["verdict"] = np.array(VERDICTS, dtype=object)[by_group("verdict")]
     return {name: columns[name] for name in COLUMNS}
+
+
+def draws_title(name: str, group: str) -> str:
+    """A quantity's column in draws.csv."""
+    return f"{name}[{group}]" if group else name
 
 
 def stacked(parts: Sequence[dict[str, Array]]) -> pd.DataFrame:

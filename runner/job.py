@@ -1,6 +1,7 @@
 """One experiment, from its settings to its record. The command and the API both come through here."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import perf_counter
@@ -12,10 +13,13 @@ from runner.config.bundled import method_class
 from runner.config.experiment import Draft, Experiment, resolve
 from runner.errors import InputError, suggestion
 from runner.execution import Executor, Progress
+from runner.execution.cluster import on_cluster
 from runner.findings import Findings
-from runner.model.problem import Problem, build_problem
+from runner.model.problem import Problem, Supplied, build_problem
+from runner.model.scope import located
 from runner.record import Record
-from runner.spec.experiment import Spec
+from runner.spec.experiment import Placement, Spec
+from runner.upstream import supplied_draws
 
 Functions = Mapping[str, Callable[..., Any]]
 
@@ -38,9 +42,8 @@ class Job:
     def run(self, progress: Progress | None = None) -> Record:
         placement = self.experiment.placement
         started, clock = datetime.now(UTC), perf_counter()
-        executor = Executor(placement.workers, progress)
         try:
-            with np.errstate(all="ignore"):
+            with _executor(placement, progress) as executor, np.errstate(all="ignore"):
                 findings = self.method.run(executor)
         except InputError as error:
             raise InputError(f"{self.origin}{error}") from error.__cause__
@@ -55,12 +58,32 @@ class Job:
         return Record(findings, _resolved(self.problem.spec), provenance, self.problem.inputs)
 
 
+def _executor(placement: Placement, progress: Progress | None) -> AbstractContextManager[Executor]:
+    threads = Executor(placement.workers, progress)
+    if placement.executor == "local" and not placement.scheduler:
+        return nullcontext(threads)
+    return on_cluster(placement.scheduler, threads.workers, progress)
+
+
+def _supplied(experiment: Experiment, functions: Functions | None) -> Supplied | None:
+    source = getattr(experiment.spec, "draws_from", None)
+    if source is None:
+        return None
+    placement = experiment.placement.model_dump()
+    with located("draws_from"):
+        return supplied_draws(
+            source, lambda draft: prepare(draft, placement, functions).run().findings
+        )
+
+
 def prepare(draft: Draft, overrides: Mapping[str, Any], functions: Functions | None = None) -> Job:
     clock = perf_counter()
     try:
         experiment = resolve(draft, overrides)
         with np.errstate(all="ignore"):
-            problem = build_problem(experiment.spec, functions or {})
+            problem = build_problem(
+                experiment.spec, functions or {}, _supplied(experiment, functions)
+            )
             method = method_class(experiment.target)(problem)
         notes = [*experiment.notes, *_unused_parameters(experiment, problem)]
     except InputError as error:

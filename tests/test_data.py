@@ -248,9 +248,9 @@ class TestInstrumentAndAgencyFiles:
         assert found == approx([np.isfinite(values[1:]).sum(), np.nansum(values[1:])])
 
     def test_multiskan(self):
-        values = pd.read_excel(REFERENCE_DATA / "messy" / "multiskan_sky.xlsx", engine="calamine", header=None)[1][
-            6:107
-        ]
+        values = pd.read_excel(
+            REFERENCE_DATA / "messy" / "multiskan_sky.xlsx", engine="calamine", header=None
+        )[1][6:107]
         assert self.summary("multiskan_sky.xlsx", "A2") == approx([101, values.sum()])
         assert self.summary(
             "multiskan_sky.xlsx", "`Raw absorbance`", where='Well == "A 2"'

@@ -5,6 +5,7 @@ defaults:
 _target_: runner.methods.bootstrap.Bootstrapper
 N: 9999
 statistics: {}
+interval: auto
 scheme: auto
 block_length: auto
 detrend: auto

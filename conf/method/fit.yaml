@@ -4,6 +4,7 @@ defaults:
 
 _target_: runner.methods.fit.Fitter
 N: auto
+interval: auto
 polish: true
 rounds: 0
 search_error: dimension

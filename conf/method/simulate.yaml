@@ -2,6 +2,9 @@
 _target_: runner.methods.simulate.Simulator
 N: 100000
 statistics: {}
+interval: auto
+draws_from: null
+nested: false
 sampler: auto
 precision: null
 max_N: 100000000
@@ -9,7 +12,6 @@ correlations: []
 sensitivity: []
 scenarios: {}
 solve: null
-forcing: null
 solver: auto
 dt: null
 rtol: 1.0e-6

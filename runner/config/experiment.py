@@ -49,6 +49,10 @@ def read_draft(source: Source) -> Draft:
     path = experiment_path(fspath(source))
     origin, locate = f"{path.name}: ", partial(_beside, path)
     settings = _standard_keys(read_yaml(path), origin)
+    for key in settings.keys() & {"executor", "scheduler"}:
+        raise InputError(
+            f"{origin}{key}: a file cannot choose where it runs. Give this on the command line."
+        )
     check_stays_inside(settings.get("output_dir"), origin)
     settings = {"name": path.stem} | {k: paths_in(k, v, locate) for k, v in settings.items()}
     sweep = {

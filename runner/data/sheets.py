@@ -117,7 +117,7 @@ def _workbook_sheets(path: Path, chosen: str | None) -> list[Sheet]:
                         f"{path.name} unpacks to more than the limit of 1 GB. Save it as CSV."
                     )
         with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            workbook = CalamineWorkbook.from_filelike(file)
         names = workbook.sheet_names
         if chosen is not None:
             matches = [
@@ -131,7 +131,9 @@ def _workbook_sheets(path: Path, chosen: str | None) -> list[Sheet]:
         sheets = []
         for name in names:
             text = io.StringIO()
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
             sheets.append(Sheet(f"{path.name}, sheet '{name}'", text.getvalue(), (",",)))
         return sheets

@@ -104,7 +104,11 @@ class Table:
         if np.isinf(extremes).any():
             self.reject(column, int(np.isinf(numbers).argmax()), "is not a finite number.")
         if is_time and 15000101 <= extremes[0] <= extremes[1] <= 22001231:
-            dates = pd.to_datetime(pd.Series(numbers).astype(str).str.removesuffix(".0"), format="%Y%m%d", errors="coerce")
+            dates = pd.to_datetime(
+                pd.Series(numbers).astype(str).str.removesuffix(".0"),
+                format="%Y%m%d",
+                errors="coerce",
+            )
             if dates.count() == np.count_nonzero(~np.isnan(numbers)):
                 return self._of_dates(column, dates)
         return self._without_sentinels(column, numbers, extremes)

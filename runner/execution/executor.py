@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from typing import Self, TypeVar
 
 import numpy as np
@@ -58,6 +58,14 @@ class Executor:
                 self.progress(label, done, len(tasks))
             yield outcome
 
+    def map_nested(
+        self, function: "Callable[[Task, Executor], Outcome]", tasks: Sequence[Task], label: str
+    ) -> Iterator[Outcome]:
+        """Workers share out the tasks or, if there is only one, the work inside it."""
+        if len(tasks) == 1:
+            return iter([function(tasks[0], self)])
+        return self.map(partial(_alone, function), tasks, label)
+
     def _outcomes(
         self, function: Callable[[Task], Outcome], tasks: Sequence[Task]
     ) -> Iterator[Outcome]:
@@ -80,3 +88,7 @@ class Executor:
 
 # For work that is already inside a block.
 SERIAL = Executor(workers=1)
+
+
+def _alone(function: Callable[[Task, Executor], Outcome], task: Task) -> Outcome:
+    return function(task, SERIAL)

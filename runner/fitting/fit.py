@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from runner.arrays import Array
 from runner.data.table import Table
 from runner.errors import InputError, suggestion
-from runner.execution import BLOCK_VALUES, SERIAL, Executor
+from runner.execution import BLOCK_VALUES, Executor
 from runner.fitting.curves import Curves
 from runner.fitting.form import Coordinates, Form
 from runner.fitting.observations import Observations
@@ -21,6 +21,7 @@ from runner.fitting.shared import descend_jointly, solve_jointly
 from runner.fitting.solve import SearchSettings, Solution, descend_separately, solve
 from runner.fitting.space import Space, space_of
 from runner.fitting.spread import Spread, spread_of
+from runner.formula.tree import find
 from runner.model.model import Model
 from runner.numerics.levenberg import Minimum
 from runner.numerics.orthogonal import dot
@@ -148,11 +149,40 @@ class Fitting:
     def map(
         self, analyse: Callable[[Array, Executor], Outcome], executor: Executor
     ) -> Iterator[Outcome]:
-        """Workers share out the batches or, if there is only one, the work inside it."""
-        batches = self.batches()
-        if len(batches) == 1:
-            return iter([analyse(batches[0], executor)])
-        return executor.map(partial(analyse, executor=SERIAL), batches, "Fitting")  # type: ignore[call-arg]
+        return executor.map_nested(analyse, self.batches(), "Fitting")
+
+    def place_fitted(self, fit: Fit, fitted: Array) -> None:
+        """Write a batch's fitted values into an array over all the rows."""
+        rows, real = self.data.padded_rows(fit.groups)
+        fitted[rows[real]] = fit.curves.fitted(fit.point)[real]
+
+    def balance_responses(self, executor: Executor) -> None:
+        """Responses with plainly different noise, as in other units, are weighted by their own."""
+        data = self.data
+        if len(data.responses) == 1 or data.root_weight is not None:
+            return
+        codes, fitted = data.response_codes, np.empty(len(data.y))
+        for _ in range(3):
+            for fit in self.map(self.fit, executor):
+                self.place_fitted(fit, fitted)
+            counts = np.bincount(codes)
+            errors = np.sqrt(np.bincount(codes, np.nan_to_num(data.y - fitted) ** 2) / counts)
+            alike = np.log(errors.max() / errors.min()) < max(
+                np.log(2), 3.3 / np.sqrt(counts.min())
+            )
+            if (
+                not errors.min() > 1e-7 * np.abs(data.y).min()
+                or counts.min() < 6
+                or (alike and data.root_weight is None)
+            ):
+                return
+            data.root_weight = 1 / errors[codes]
+        listed = ", ".join(
+            f"{each.label} {error:.3g}" for each, error in zip(data.responses, errors, strict=True)
+        )
+        data.notes.append(
+            f"The responses differ in noise, so each was weighted by its residual SD ({listed})."
+        )
 
     def unsolved(self, groups: Array, mirror: bool = True) -> tuple[Curves, Space, Array]:
         space = space_of(self.model, self.form.coordinates, self.data, groups, mirror)
@@ -160,7 +190,11 @@ class Fitting:
 
     def fit(self, groups: Array, executor: Executor) -> Fit:
         curves, space, real = self.unsolved(groups, mirror=not self.shared)
-        settings = replace(self.settings, curves=len(self.data.groups))
+        settings = replace(
+            self.settings,
+            curves=len(self.data.groups),
+            costly=bool(find("solver", self.form.predicted)),
+        )
 
         def search(curves: Curves) -> Solution:
             if self.shared:

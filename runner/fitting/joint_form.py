@@ -37,6 +37,8 @@ class JointForm:
             for field in (own.logged, own.lower, own.upper)
         )
         self.own, self.coordinates = own, Coordinates(tuple(sources), *fields)  # type: ignore[arg-type]
+        # For each joint parameter: its place among one curve's.
+        self.sources = list(sources.values())
         # For each group: the rows of a joint point that hold its parameters.
         self.layout = {
             group: np.array([list(sources).index(n) for n in names])

@@ -1,6 +1,6 @@
 """The rows to be fitted: response, predictors, weights and groups."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from runner.arrays import Array
-from runner.errors import InputError, suggestion
+from runner.errors import InputError
 from runner.fitting.normalize import normalized
+from runner.fitting.responses import responses_of
 from runner.formula.program import evaluate
 from runner.formula.tree import ONE, Node, apply, find, replace, variable
 from runner.model.model import Model, Response
@@ -17,12 +18,15 @@ from runner.model.problem import Problem
 from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
 from runner.spec.experiment import DataAnalysisSpec
 
+# With several responses: the column that holds the number of each row's own.
+RESPONSE = variable("`which response`")
+
 
 @dataclass
 class Observations:
     """Rows are sorted by group."""
 
-    response: Response
+    responses: list[Response]
     # The formula to fit, with each reducer replaced by a column that holds its value.
     predicted: Node
     columns: dict[str, Array]
@@ -47,16 +51,20 @@ class Observations:
 
     def as_observed(self, readings: Array) -> Array:
         """Raw readings of the response, on the scale of the model's left side."""
-        observed = self.response.observed
+        observed = self.responses[0].observed
         return np.asarray(evaluate(observed, dict.fromkeys(observed.names, readings)))
 
     def weight_at(self, predictor: str, x: Array, fitted: Array) -> Array:
         """The weight of a new reading; NaN if the weights come from other columns."""
         known = {predictor: x}
-        if self.response.observed.op == "name":
-            known[self.response.observed.value] = fitted
+        if self.responses[0].observed.op == "name":
+            known[self.responses[0].observed.value] = fitted
         unknown = dict.fromkeys(self.root_weight_formula.names, np.float64(np.nan))
         return np.asarray(evaluate(self.root_weight_formula, unknown | known) ** 2)
+
+    @cached_property
+    def response_codes(self) -> Array:
+        return self.columns.get(RESPONSE.value, np.zeros(len(self.y))).astype(int)
 
     def rows_of(self, group: int) -> slice:
         return slice(self.starts[group], self.starts[group] + self.sizes[group])
@@ -68,28 +76,12 @@ class Observations:
         return self.starts[groups] + np.minimum(place, sizes - 1), place < sizes
 
 
-def single_response(model: Model) -> Response:
-    if not model.responses:
-        table = model.scope.table
-        assert table is not None
-        if not model.definitions:
-            raise InputError("model: give the equation to fit, such as y = a + b*x.")
-        name = next(iter(model.definitions))
-        hint = suggestion(name, table.columns, "columns")
-        raise InputError(f"model: {table.source} has no column '{name}' to fit. {hint}")
-    for response in model.responses:
-        if response.predicted.names.isdisjoint(model.unknowns):
-            raise InputError(
-                f"model: the line for {response.label} has nothing to fit. Give a parameter a "
-                "range or 'free' or, to define a quantity, use a name that is not a column."
-            )
-    if len(model.responses) > 1:
-        raise InputError("model: only one line may have a data column on its left.")
-    return model.responses[0]
-
-
-def _weight_formula(model: Model, spec: DataAnalysisSpec) -> tuple[str, Node]:
+def _weight_formula(model: Model, spec: DataAnalysisSpec, response: Response) -> tuple[str, Node]:
     key, text = ("sigma", spec.sigma) if spec.sigma else ("weights", spec.weights)
+    if isinstance(text, dict):
+        if response.label not in text:
+            raise InputError(f"{key}: there is no entry for {response.label}.")
+        text = text[response.label]
     formula = model.scope.formula(text, key) if text else ONE
     if not formula.names.isdisjoint(model.unknowns):
         raise InputError(f"{key}: this can use columns and fixed values, not fitted parameters.")
@@ -97,13 +89,61 @@ def _weight_formula(model: Model, spec: DataAnalysisSpec) -> tuple[str, Node]:
 
 
 def observations(problem: Problem[DataAnalysisSpec], *labelled_by: Groups) -> Observations:
+    groups = groups_of(problem.table, problem.spec.group, "group")
+    responses = responses_of(problem, groups)
+    if len(responses) > 1 and problem.spec.normalize:
+        raise InputError("normalize: the model must have a single fitted line.")
+    parts = [_observations_of(problem, each, groups, labelled_by) for each in responses]
+    return parts[0] if len(parts) == 1 else _one_under_another(parts)
+
+
+def _one_under_another(parts: list[Observations]) -> Observations:
+    """Several responses become rows of one, told apart by a column."""
+    order = np.argsort(np.concatenate([part.group for part in parts]), kind="stable")
+
+    def joined(arrays: Iterable[Array]) -> Array:
+        return np.concatenate(list(arrays))[order]
+
+    predicted = parts[0].predicted
+    for place, part in enumerate(parts[1:], start=1):
+        predicted = apply("where", apply("equal", RESPONSE, place), part.predicted, predicted)
+    names = dict.fromkeys(name for part in parts for name in part.columns)
+    columns = {
+        name: joined(part.columns.get(name, np.zeros(len(part.y))) for part in parts)
+        for name in names
+    }
+    columns[RESPONSE.value] = joined(
+        np.full(len(part.y), float(place)) for place, part in enumerate(parts)
+    )
+    weights = [part.root_weight for part in parts if part.root_weight is not None]
+    ones = (
+        np.ones(len(part.y)) if part.root_weight is None else part.root_weight for part in parts
+    )
+    return Observations(
+        [part.responses[0] for part in parts],
+        predicted,
+        columns,
+        joined(part.y for part in parts),
+        joined(ones) if weights else None,
+        ONE,
+        joined(part.group for part in parts),
+        parts[0].groups,
+        joined(part.positions for part in parts),
+        [note for part in parts for note in part.notes],
+    )
+
+
+def _observations_of(
+    problem: Problem[DataAnalysisSpec],
+    response: Response,
+    groups: Groups,
+    labelled_by: Iterable[Groups],
+) -> Observations:
     spec, model, table = problem.spec, problem.model, problem.table
-    response = single_response(model)
-    weight_key, weight = _weight_formula(model, spec)
+    weight_key, weight = _weight_formula(model, spec, response)
     time = table.require(spec.time, "time") if spec.time else None
     formulas = [response.observed, response.predicted, weight]
     columns = data_columns(model.scope, [*formulas, variable(time or "")], time)
-    groups = groups_of(table, spec.group, "group")
     samples, tables = None, {}
     if spec.normalize:
         samples, tables["controls"] = normalized(model.scope, spec.normalize, response, columns)
@@ -115,31 +155,32 @@ def observations(problem: Problem[DataAnalysisSpec], *labelled_by: Groups) -> Ob
     positions = positions[np.argsort(groups.codes[positions], kind="stable")]
     group = groups.codes[positions]
     columns = {name: values[positions] for name, values in columns.items()}
-    reducers = {node: variable(f"`{n}`") for n, node in enumerate(find("reduce", *formulas))}
+    reducers = {
+        node: variable(f"`{response.label} {n}`")
+        for n, node in enumerate(find("reduce", *formulas))
+    }
     columns |= {
         name.value: _by_group(reducer, columns, group) for reducer, name in reducers.items()
     }
     observed, predicted, weight = (replace(formula, reducers) for formula in formulas)
 
-    def checked(values: Array, valid: Array, key: str, problem: str) -> Array:
+    def check(values: Array, valid: Array, key: str, problem: str) -> None:
         if not valid.all():
-            row = table.frame.index[positions[np.argmin(valid)]]
-            value = values[np.argmin(valid)]
+            row, value = table.frame.index[positions[np.argmin(valid)]], values[np.argmin(valid)]
             raise InputError(f"{key}: {problem}, but is {value:g} in row {row} of {table.source}.")
-        return values
 
     y = over_rows(observed, columns, group.size)
-    checked(y, np.isfinite(y), "model", f"{response.label} must be a finite number")
+    check(y, np.isfinite(y), "model", f"{response.label} must be a finite number")
     root_weight = None
-    if weight is not ONE:
+    if spec.sigma or weight is not ONE:
         given = over_rows(weight, columns, group.size)
-        checked(
+        check(
             given, np.isfinite(given) & (given > 0), weight_key, "it must be finite and above zero"
         )
         weight = ONE / weight if spec.sigma else apply("sqrt", weight)
         root_weight = over_rows(weight, columns, group.size)
     return Observations(
-        response,
+        [response],
         predicted,
         columns,
         y,

@@ -112,4 +112,6 @@ def quantities(model: Model, coordinates: Coordinates, spec: DataAnalysisSpec) -
 
 
 def is_whole_model(model: Model, use: LibraryUse) -> bool:
-    return model.responses[0].predicted is model.library_formula(use, use.curve.formula)
+    return [each.predicted for each in model.responses] == [
+        model.library_formula(use, use.curve.formula)
+    ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -31,10 +31,12 @@ class SearchSettings:
     rounds: int = 0
     # The number of curves in the whole run.
     curves: int = 1
+    # Whether each evaluation solves an ODE.
+    costly: bool = False
 
     def efforts(self, dimension: int) -> list[Effort]:
         """Each is tried only on the curves that the one before left in doubt."""
-        levels = (4,) if self.curves <= _FEW_CURVES else (0, 2)
+        levels = (2 if self.costly else 4,) if self.curves <= _FEW_CURVES else (0, 2)
         return [
             Effort(
                 draws=self.draws or 2 ** min(3 + dimension + 2 * level, 16),
@@ -157,15 +159,21 @@ def _local_descents(curves: Curves, starts: Array) -> tuple[Minimum, Array]:
         np.repeat(np.arange(curves.count), starts.shape[2]),
         starts.reshape(len(starts), -1),
     )
-    plain = curves.with_form(replace(curves.form, solved=()))
+    problems = [curves, curves.with_form(curves.form.plain)] if curves.form.solved else [curves]
+    bold_and_wary = np.tile([1e-3, 1e2], len(owners))
     runs = [
-        polish(problem, owners, flat, _ROUGH, 1000, damping)
-        for problem in (curves, plain)
-        for damping in (1e-3, 1e2)
+        minimize(
+            problem.take(np.repeat(owners, 2)),
+            np.repeat(flat, 2, axis=1),
+            _ROUGH,
+            1000,
+            bold_and_wary,
+        )
+        for problem in problems
     ]
     fields = zip(*((run.point, run.cost, run.converged) for run in runs), strict=True)
     joined = [np.stack(field, axis=-1).reshape(*field[0].shape[:-1], -1) for field in fields]
-    return Minimum(*joined), np.repeat(starts, len(runs), axis=2)
+    return Minimum(*joined), np.repeat(starts, 2 * len(runs), axis=2)
 
 
 def _attempt(

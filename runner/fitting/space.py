@@ -33,12 +33,14 @@ class Convention:
         holds = evaluate(self.rule, self.coordinates.values(point))
         return np.broadcast_to(holds == 0, point.shape[1:])
 
+    def mirrored(self, point: Array) -> Array:
+        values, image = self.coordinates.values(point), point.copy()
+        for index, formula in self.mirror.items():
+            image[index] = evaluate(formula, values)
+        return image
+
     def restored(self, point: Array) -> Array:
-        broken, values = self.is_broken(point), self.coordinates.values(point)
-        point = point.copy()
-        for index, image in self.mirror.items():
-            point[index] = np.where(broken, evaluate(image, values), point[index])
-        return point
+        return np.where(self.is_broken(point), self.mirrored(point), point)
 
 
 def convention_of(model: Model, coordinates: Coordinates) -> Convention | None:

@@ -12,6 +12,7 @@ from runner.charts import Chart, Kind, Layer, Panel, thinned
 from runner.execution import cut
 from runner.fitting.curves import Curves
 from runner.fitting.fit import Fitting
+from runner.fitting.observations import RESPONSE
 from runner.formula.tree import variable, walk
 from runner.model.rows import groups_of
 from runner.spec.experiment import DataAnalysisSpec
@@ -46,7 +47,7 @@ class CurveView:
     def predictor(self) -> str | None:
         """The one column that varies within the curves, if there is just one."""
         data = self.fitting.data
-        names = [name for name in data.columns if name in data.predicted.names]
+        names = [name for name in data.columns if name in data.predicted.names - {RESPONSE.value}]
         if len(names) > 1:
             first_rows = data.starts[data.group]
             names = [n for n in names if (data.columns[n] != data.columns[n][first_rows]).any()]
@@ -55,11 +56,16 @@ class CurveView:
     @cached_property
     def column(self) -> str | None:
         chosen = self.spec.plot.x
+        chosen = chosen or (self.spec.time if self.fitting.model.ode.rates else None)
         return self.fitting.table.require(chosen, "plot.x") if chosen else self.predictor
 
     @property
     def has_curves(self) -> bool:
-        return self.predictor is not None and self.column == self.predictor
+        return (
+            len(self.fitting.data.responses) == 1
+            and self.predictor is not None
+            and self.column == self.predictor
+        )
 
     @cached_property
     def x(self) -> Array | None:
@@ -73,8 +79,8 @@ class CurveView:
         """By default, for doses: a column whose logarithm the model takes, or one that is skewed."""
         if self.x is None or not np.nanmin(self.x) >= 0 < np.nanmax(self.x):
             return False
-        if self.spec.plot.log_x is not None:
-            return self.spec.plot.log_x
+        if self.spec.plot.log_x is not None or self.fitting.model.ode.rates:
+            return bool(self.spec.plot.log_x)
         column, nodes = variable(self.column or ""), walk(self.fitting.data.predicted)
         if any(node.op in ("log", "log10", "log2") and node.args[0] is column for node in nodes):
             return True
@@ -83,6 +89,9 @@ class CurveView:
     @cached_property
     def colors(self) -> tuple[Array, Array] | None:
         name = self.spec.plot.color or self.spec.cluster
+        data = self.fitting.data
+        if len(data.responses) > 1:
+            return data.response_codes, np.array([each.label for each in data.responses])
         if not name:
             return None
         groups = groups_of(self.fitting.table, [name], "plot.color")
@@ -139,7 +148,10 @@ class _Drawing:
         return data.starts[group] + np.arange(data.sizes[group])
 
     def _panel(self, layers: list[Layer], title: str = "", y_label: str = "") -> Panel:
-        view, response = self.view, self.view.fitting.data.response.label
+        view, response = (
+            self.view,
+            ", ".join(each.label for each in self.view.fitting.data.responses),
+        )
         x_label = view.spec.plot.x_label or view.column or f"Fitted {response}"
         return Panel(
             x_label, y_label or view.spec.plot.y_label or response, layers, title, view.log_x
@@ -173,9 +185,22 @@ class _Drawing:
         if band is None:
             rows = self._rows(group)
             rows = rows[np.argsort(self.x[rows])][thinned(len(rows))]
-            kind: Kind = "line" if self.view.x is None else "points"
+            data, others = (
+                self.view.fitting.data,
+                self.view.fitting.data.predicted.names - {self.view.column},
+            )
+            keys = [
+                values[rows]
+                for name, values in data.columns.items()
+                if name in others and self.view.x is not None
+            ]
+            codes = np.unique([np.zeros(len(rows)), *keys], axis=1, return_inverse=True)[1].ravel()
+            # Rows that agree in the other columns lie on one curve, unless there are too many such sets.
+            kind: Kind = "line" if codes.max() < min(_MOST_COLORS, len(rows) / 3) else "points"
+            codes *= kind == "line"
             return [
-                Layer(kind, self.x[rows], self.fitted[rows], label="Fit" * named, role="result")
+                Layer(kind, self.x[own], self.fitted[own], label="Fit" * named, role="result")
+                for own in (rows[codes == code] for code in np.unique(codes))
             ]
         layers = [
             Layer(

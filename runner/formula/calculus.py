@@ -32,6 +32,16 @@ def derivative(root: Node, name: str) -> Node:
             slopes[node] = ZERO
         elif node.op == "name":
             slopes[node] = ONE
+        elif node.op == "solver":
+            continue
+        elif node.op == "part":
+            source = node.args[0]
+            moving = [
+                (place, arg) for place, arg in enumerate(source.args) if slopes[arg] is not ZERO
+            ]
+            slopes[node] = sum(
+                (node.value.partial(source, place) * slopes[arg] for place, arg in moving), ZERO
+            )
         elif node.op == "where":
             # Selecting, not multiplying by zero, keeps a NaN in the unused branch out.
             slopes[node] = apply("where", node.args[0], *(slopes[arg] for arg in node.args[1:]))

@@ -24,6 +24,10 @@ class Primitive:
 
     compute: Callable[..., Values]
 
+    def __reduce__(self) -> str:
+        """By name, so that a worker in another process sees the very same object."""
+        return self.compute.__name__.lstrip("_").upper()
+
     def __call__(self, condition: Array, values: Array, *constants: float) -> Values:
         result = self.compute(*np.broadcast_arrays(condition != 0, values), *constants)
         return np.where(np.isnan(condition).any(axis=-1), np.nan, result)[..., None]

@@ -23,6 +23,7 @@ class Node:
     keyword               a named argument of such a call
     user                  a user's elementwise function
     reduce                a reducer over rows or draws; args are the condition, then its arguments
+    solver, part          several results worked out together, and one of them
     over_time             a reducer over an ODE's span
     """
 

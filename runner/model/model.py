@@ -1,6 +1,6 @@
 """Sort a model's lines into what is fitted, what is defined and what is an ODE."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
@@ -62,8 +62,10 @@ class Model:
         parameters: Mapping[str, Parameter],
         table: Table | None,
         functions: Mapping[str, UserFunction],
+        supplied: Collection[str] = (),
     ) -> None:
-        self.scope = Scope(table, functions)
+        """`supplied` names stand for another analysis's draws, unless the model gives them a meaning."""
+        self.scope = Scope(table, functions, supplied)
         self.parameters = dict(parameters)
         self.responses: list[Response] = []
         self.definitions: dict[str, Node] = {}
@@ -223,7 +225,7 @@ class Model:
         defined = {other.left.value for other in lines if other.left.op == "name"}
         for name, default in self._library_parameters(line).items():
             given = self.parameters.pop(name, None)
-            if given is None and name in defined:
+            if given is None and (name in defined or name in self.scope.supplied):
                 continue
             if given is None:
                 self._claim(name, variable(name))

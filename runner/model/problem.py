@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import pandas as pd
+
+from runner.arrays import Array
 from runner.data.load import load
 from runner.data.table import Table
 from runner.errors import InputError
@@ -21,10 +24,21 @@ SpecType = TypeVar("SpecType", bound=Spec, covariant=True)
 
 
 @dataclass(frozen=True)
+class Supplied:
+    """Joint draws from another analysis."""
+
+    columns: dict[str, Array]
+    # What that analysis said against a quantity.
+    cautions: dict[str, str]
+    frame: pd.DataFrame
+
+
+@dataclass(frozen=True)
 class Problem(Generic[SpecType]):
     spec: SpecType
     model: Model
     inputs: dict[str, Attachment]
+    supplied: Supplied | None = None
 
     @property
     def table(self) -> Table:
@@ -55,16 +69,19 @@ def _column_candidates(spec: Spec) -> set[str]:
     return (names - spec.parameters.keys()) | {name.strip("`") for name in spec.column_names()}
 
 
-def build_problem(spec: SpecType, functions: Mapping[str, Callable[..., Any]]) -> Problem[SpecType]:
+def build_problem(
+    spec: SpecType, functions: Mapping[str, Callable[..., Any]], supplied: Supplied | None = None
+) -> Problem[SpecType]:
     wrapped = {name: UserFunction(name, function) for name, function in functions.items()}
-    if spec.data is None:
-        if spec.method != "simulate":
-            raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
-        return Problem(spec, Model(spec.model, spec.parameters, None, wrapped), {})
-    loaded = load(
-        spec.data,
-        _column_candidates(spec),
-        ragged=getattr(spec, "paired", None) is False and not spec.model,
+    table, inputs = (
+        None,
+        {"draws_from": Attachment("draws_from.csv", supplied.frame)} if supplied else {},
     )
-    model = Model(spec.model, spec.parameters, filtered(loaded.table, wrapped), wrapped)
-    return Problem(spec, model, loaded.inputs)
+    if spec.data is not None:
+        ragged = getattr(spec, "paired", None) is False and not spec.model
+        loaded = load(spec.data, _column_candidates(spec), ragged)
+        table, inputs = filtered(loaded.table, wrapped), inputs | loaded.inputs
+    elif spec.method != "simulate":
+        raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
+    model = Model(spec.model, spec.parameters, table, wrapped, supplied.columns if supplied else ())
+    return Problem(spec, model, inputs, supplied)

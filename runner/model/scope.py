@@ -1,7 +1,7 @@
 """What each name in a formula stands for."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -32,7 +32,13 @@ class _Located(InputError):
 
 
 class Scope:
-    def __init__(self, table: Table | None, functions: Mapping[str, UserFunction]) -> None:
+    def __init__(
+        self,
+        table: Table | None,
+        functions: Mapping[str, UserFunction],
+        supplied: Collection[str] = (),
+    ) -> None:
+        self.supplied = list(supplied)
         self.table = table
         self.functions = functions
         self.meanings: dict[str, Node] = {}
@@ -69,6 +75,8 @@ class Scope:
         self.used.add(name)
         if name in self.meanings:
             return self.meanings[name]
+        if name in self.supplied:
+            return variable(name)
         columns = self.table.columns if self.table is not None else []
         if name == "pi" and name not in columns:
             return number(math.pi)
@@ -78,7 +86,7 @@ class Scope:
         problem = "a parameter or a defined quantity"
         if self.table is not None:
             problem = f"a column of {self.table.source}, {problem}"
-        hint = suggestion(name, [*columns, *self.meanings], "known names")
+        hint = suggestion(name, [*columns, *self.meanings, *self.supplied], "known names")
         raise InputError(f"'{name}' is not {problem}. {hint}".strip())
 
     def _label_test(self, test: Node) -> Node:
@@ -96,7 +104,9 @@ class Scope:
 
     def is_data(self, name: str) -> bool:
         in_table = self.table is not None and name in self.table.columns
-        return name in self.label_tests or (in_table and name not in self.meanings)
+        return name in self.label_tests or (
+            in_table and name not in (*self.meanings, *self.supplied)
+        )
 
     def values(self, name: str, is_time: bool = False) -> Array:
         """A column, or a test on one, as floats with NaN where it is missing."""

@@ -75,7 +75,7 @@ def minimize(
     start: Array,
     tolerance: float,
     iterations: int = 200,
-    first_damping: float = 1e-3,
+    first_damping: float | Array = 1e-3,
 ) -> Minimum:
     """Stops where a Gauss-Newton step would lower the cost by less than `tolerance` of it."""
     point, cost, factor = problem.linearize(start)

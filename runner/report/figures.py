@@ -76,6 +76,8 @@ def _draw_layer(axes: Axes, layer: Layer, small: bool) -> Artist:
             return axes.plot(
                 x, y, drawstyle="steps-post" if layer.kind == "steps" else "default", **stroke
             )[0]
+        case "trace":
+            return axes.plot(x, y, color=color, linewidth=0.5, alpha=0.8)[0]
         case "band":
             return axes.fill_between(x, y, layer.y2, color=color, alpha=0.16, linewidth=0)
         case "bars":
@@ -145,7 +147,9 @@ def draw(chart: Chart) -> Figure:
         count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
     )
     rows, small = math.ceil(count / columns), columns > 2
-    width, height = {1: (4.6, 2.9), 2: (2.7, 2.2), 3: (1.75, 1.55)}.get(columns, (1.4, 1.1))
+    width, height = {1: (4.6, 2.9), 2: (2.7, 2.2), 3: (1.75, 1.55)}.get(
+        columns, (1.4, 1.1) if columns == 4 else (1.1, 1.1)
+    )
     names = [row for panel in chart.panels for row in panel.rows]
     left = max(_LEFT, 0.35 + 0.075 * min(max(map(len, names), default=0), 28))
     if first.rows and not first.columns:
@@ -170,6 +174,8 @@ def draw(chart: Chart) -> Figure:
         FigureCanvasAgg(figure)
         handles: dict[str, Artist] = {}
         for place, panel in enumerate(chart.panels):
+            if not panel.layers:
+                continue
             row, column = divmod(place, columns)
             corner = np.array([column * cell_width + left, (rows - 1 - row) * cell_height + _BELOW])
             shared = figure.axes[0] if chart.share_y and place else None

@@ -24,6 +24,8 @@ REFERENCES = {
     "Rubinstein and Kroese 2004": "Rubinstein RY, Kroese DP (2004). The Cross-Entropy Method. "
     "Springer.",
     "Bühlmann 1997": "Bühlmann P (1997). Sieve bootstrap for time series. Bernoulli 3, 123-148.",
+    "Vehtari et al. 2021": "Vehtari A, Gelman A, Simpson D, Carpenter B, Bürkner P-C (2021). "
+    "Rank-normalization, folding, and localization. Bayesian Analysis 16, 667-718.",
     "Wu 1986": "Wu CFJ (1986). Jackknife, bootstrap and other resampling methods in regression "
     "analysis. Ann Statist 14, 1261-1295.",
     "Clopper and Pearson 1934": "Clopper CJ, Pearson ES (1934). The use of confidence or fiducial "

@@ -100,6 +100,10 @@ def _to_trend(given: Any) -> Any:
     return words.get(str(given).lower(), given)
 
 
+def _to_outer_draws(given: Any) -> Any:
+    return {"true": 500, "yes": 500, "false": 0, "no": 0}.get(str(given).lower(), given)
+
+
 def _to_formats(given: Any) -> Any:
     word = str(given).lower()
     return [] if word in ("none", "false") else ["png"] if word == "true" else to_list(given)
@@ -119,6 +123,18 @@ Statistics = Annotated[
     dict[Text, Text], BeforeValidator(_to_statistics), Field(max_length=MAX_LINES)
 ]
 Readings = Annotated[list[Number], BeforeValidator(to_list), Field(min_length=1)]
+PerResponse = Annotated[
+    dict[str, str] | str | None,
+    BeforeValidator(
+        lambda given: (
+            {str(k): str(v) for k, v in given.items()}
+            if isinstance(given, dict)
+            else given
+            if given is None
+            else str(given)
+        )
+    ),
+]
 AutoCount = Annotated[Count | None, AUTO_IS_NONE]
 
 
@@ -137,6 +153,8 @@ class Placement(Section):
     """Where and how a run happens. None of this changes a result."""
 
     output_dir: Text
+    executor: Annotated[str, one_of("local", "dask")]
+    scheduler: Text | None
     workers: Annotated[Annotated[Whole, Field(ge=1, le=1024)] | None, AUTO_IS_NONE]
     figures: Annotated[
         list[Annotated[str, one_of("png", "svg", "pdf")]], BeforeValidator(_to_formats)
@@ -175,10 +193,21 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        limit = MAX_RESAMPLES if self.method == "bootstrap" else MAX_DRAWS
+        limit = MAX_RESAMPLES if self.method in ("bootstrap", "mcmc") else MAX_DRAWS
         if self.draws > limit:
             raise ValueError(f"N x replicates is {self.draws:,}; the limit is {limit:,}.")
         return self
+
+
+class Forcing(Section):
+    """The column of times at which the data's other columns hold."""
+
+    time: Text
+    interpolation: Annotated[str, one_of("linear", "step")] = "linear"
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"time": given}
 
 
 class Normalization(Section):
@@ -209,8 +238,10 @@ class DataAnalysisSpec(Spec):
     loss: Annotated[str, one_of("squared", *ROBUST_LOSSES)]
     cluster: Text | None
     time: Text | None
-    weights: Text | None
-    sigma: Text | None
+    forcing: Forcing | None
+    # A formula or, with several responses, one for each.
+    weights: PerResponse
+    sigma: PerResponse
     normalize: Normalization | None
     ecx: Annotated[list[Annotated[Number, Field(gt=0, lt=100)]], BeforeValidator(to_list)]
     absolute_response: Number | None
@@ -222,7 +253,9 @@ class DataAnalysisSpec(Spec):
                 "normalize.zero": self.normalize.zero,
                 "normalize.hundred": self.normalize.hundred,
             }
-        return super().formulas() | {key: text for key, text in own.items() if text}
+        return super().formulas() | {
+            key: text for key, text in own.items() if isinstance(text, str)
+        }
 
     def column_names(self) -> list[str]:
         return [*super().column_names(), *self.group, *filter(None, (self.cluster, self.time))]
@@ -307,15 +340,15 @@ class BootstrapSpec(DataAnalysisSpec):
         return self
 
 
-class Forcing(Section):
-    """The column of times at which the data's other columns hold."""
+class McmcSpec(DataAnalysisSpec):
+    N: Annotated[Count, Field(ge=32)]
+    likelihood: Annotated[str, one_of("normal", "student_t", "poisson", "binomial")]
+    df: Positive
+    trials: Text | None
+    search_N: AutoCount
 
-    time: Text
-    interpolation: Annotated[str, one_of("linear", "step")] = "linear"
-
-    @classmethod
-    def long_form(cls, given: Any) -> Any:
-        return given if isinstance(given, dict) else {"time": given}
+    def formulas(self) -> dict[str, str]:
+        return super().formulas() | ({"trials": self.trials} if self.trials else {})
 
 
 class Goal(Section):
@@ -331,6 +364,9 @@ class SimulateSpec(Spec):
     N: Count
     statistics: Statistics
     interval: Annotated[str, one_of("auto", "exact", "wald")]
+    draws_from: Text | None
+    # The number of outer draws; 0 pools them with the other inputs.
+    nested: Annotated[Annotated[Whole, Field(ge=0, le=10**5)], BeforeValidator(_to_outer_draws)]
     sampler: Annotated[str, one_of("auto", "random", "lhs", "sobol", "importance")]
     precision: Level | None
     max_N: Count
@@ -357,6 +393,12 @@ class SimulateSpec(Spec):
     def _check_solver(self) -> Self:
         if self.solver == "euler" and self.dt is None:
             raise ValueError("solver: euler needs dt, the length of a step.")
+        if self.nested and not self.draws_from:
+            raise ValueError("nested needs draws_from, which supplies the outer draws.")
+        if self.nested and (self.precision or self.solve or self.sampler == "importance"):
+            raise ValueError(
+                "nested cannot be combined with precision, solve or importance sampling."
+            )
         return self
 
 
@@ -364,4 +406,5 @@ SPECS: dict[str, type[Spec]] = {
     "fit": FitSpec,
     "bootstrap": BootstrapSpec,
     "simulate": SimulateSpec,
+    "mcmc": McmcSpec,
 }

@@ -67,8 +67,8 @@ class Plan:
 
         def copied(path: str) -> str:
             source = Path(path).expanduser().resolve()
-            if not source.is_file():
-                return str(source)
+            if not source.is_file() or source.suffix.lower() in (".yaml", ".yml"):
+                return str(source) if source.exists() or source.suffix else path
             return str(keep_input(folder, Attachment(source.name, None, str(source)))["path"])
 
         settings = dict(self.draft.settings)

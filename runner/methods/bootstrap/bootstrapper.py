@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
 from runner.charts import Chart
 from runner.errors import InputError
-from runner.execution import SERIAL, Executor
-from runner.findings import NOT_ESTIMABLE, Findings, estimate_columns, stacked
+from runner.execution import Executor
+from runner.findings import (
+    KEPT_DRAWS,
+    NO_ROWS,
+    NOT_ESTIMABLE,
+    Estimate,
+    Findings,
+    draws_title,
+    estimate_columns,
+    stacked,
+)
 from runner.fitting.view import Band
 from runner.methods.bootstrap import charts
 from runner.methods.bootstrap.analysis import Analysis
 from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments
 from runner.methods.bootstrap.models import ModelSample, ModelSamples
-from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts, withheld
+from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.samples import Design, StatisticSamples, check_statistic
 from runner.model.problem import Problem
 from runner.model.scope import located
 from runner.spec.experiment import BootstrapSpec
 
-KEPT_DRAWS = 10_000
 _MOST_DRAW_COLUMNS = 100
 _WHY = {
     "exact": "exact for 0/1 data (Clopper and Pearson 1934)",
@@ -59,7 +65,7 @@ class Bootstrapper:
         self.models = ModelSamples(problem, self.design, defined) if fits else None
         self.groups = self.models.fitting.data.groups if self.models else self.design.groups
         samples = StatisticSamples(problem, self.design, statistics)
-        self.notes = [*(self.models.fitting.data.notes if self.models else ()), *samples.notes]
+        self.notes = samples.notes
         self.order = {name: place for place, name in enumerate(statistics)}
         self.refused: list[Row] = []
         self.tasks = [
@@ -72,7 +78,7 @@ class Bootstrapper:
         """Among several groups, one that cannot be resampled does not stop the rest."""
         try:
             if sample is None:
-                raise InputError("Too few points: every row of this group has a missing value.")
+                raise InputError(NO_ROWS)
             return Task(Analysis(self.spec, sample), groups)
         except InputError as error:
             if (
@@ -82,7 +88,8 @@ class Bootstrapper:
             ):
                 raise
             self.refused += [
-                withheld(group, name, error) for group, name in zip(groups, names, strict=True)
+                Row(group, Estimate.withheld(name, str(error)))
+                for group, name in zip(groups, names, strict=True)
             ]
             return None
 
@@ -100,10 +107,7 @@ class Bootstrapper:
             elif task := self._task(groups, sample.refits.names, sample.refits):
                 fitted.append((sample, task))
         tasks = [*(task for _, task in fitted), *self.tasks]
-        if len(tasks) > 8:
-            outcomes = list(executor.map(partial(Task.run, executor=SERIAL), tasks, "Resampling"))
-        else:
-            outcomes = [task.run(executor) for task in tasks]
+        outcomes = list(executor.map_nested(Task.run, tasks, "Resampling"))
 
         bands: dict[int, Band] = {}
         for (sample, _), (found, resampled, _) in zip(fitted, outcomes, strict=False):
@@ -114,6 +118,7 @@ class Bootstrapper:
         rows.sort(key=lambda row: (row.group, self.order.get(row.estimate.name, -1)))
         findings = self._findings(rows, tasks)
         if self.models:
+            findings.notes[:0] = self.models.fitting.data.notes
             view, values = self.models.view, self.models.fitted
             findings.charts += view.charts(bands, values, np.zeros(len(values), dtype=bool))
             findings.tables |= {"curve": view.band_table(bands)} if bands else {}
@@ -143,10 +148,7 @@ class Bootstrapper:
             self.groups.with_parts(estimates), method, [*self.notes, *reasons], self._tables(rows)
         )
         drawn = [row for row in rows if row.bootstrapped and row.bootstrapped.draws.size]
-        titles = [
-            f"{row.estimate.name}[{self._label(row)}]" if self._label(row) else row.estimate.name
-            for row in drawn
-        ]
+        titles = [draws_title(row.estimate.name, self._label(row)) for row in drawn]
         pairs = [
             (title, row.estimate, row.bootstrapped)
             for title, row in zip(titles, drawn, strict=True)

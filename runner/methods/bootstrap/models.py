@@ -10,7 +10,7 @@ import numpy as np
 from runner.arrays import Array
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.findings import NOT_ESTIMABLE, Estimate
+from runner.findings import NO_ROWS, NOT_ESTIMABLE, Estimate
 from runner.fitting.curves import Curves
 from runner.fitting.fit import Fit, Fitting
 from runner.fitting.inference import Inference, Uncertainty
@@ -72,10 +72,10 @@ class ModelSamples:
 
     def samples(self, executor: Executor) -> Iterator[ModelSample]:
         data = self.fitting.data
+        self.fitting.balance_responses(executor)
         for fit in self.fitting.map(self.fitting.fit, executor):
             self.fitting.check_evaluable(fit)
-            rows, real = data.padded_rows(fit.groups)
-            self.fitted[rows[real]] = fit.curves.fitted(fit.point)[real]
+            self.fitting.place_fitted(fit, self.fitted)
             uncertainty = Uncertainty(fit, self.spec.level, None)
             inferences = [Inference(quantity, uncertainty) for quantity in self.quantities]
             judge(self.fitting, inferences, unusable_curves(self.fitting, uncertainty))
@@ -83,9 +83,9 @@ class ModelSamples:
                 [self._together(fit, inferences)] if self.joint else self._apart(fit, inferences)
             )
         for group in np.flatnonzero(data.sizes == 0):
-            blanks = [Estimate(name, np.nan) for name in self.fitting.form.coordinates.names]
-            for blank in blanks:
-                blank.withhold("Too few points: every row of this group has a missing value.")
+            blanks = [
+                Estimate.withheld(name, NO_ROWS) for name in self.fitting.form.coordinates.names
+            ]
             yield ModelSample([group] * len(blanks), blanks, None, {})
 
     def _refits(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from runner.errors import InputError
 from runner.execution import Executor
 from runner.findings import CAUTION, NOT_ESTIMABLE, Estimate
 from runner.methods.bootstrap.analysis import Analysis, Resampled
@@ -85,12 +84,6 @@ class Task:
                     f"In simulation this interval covered only {shares[headline]:.0%}. {fix}"
                 )
         return row
-
-
-def withheld(group: int, name: str, reason: str | InputError) -> Row:
-    estimate = Estimate(name, np.nan)
-    estimate.withhold(str(reason))
-    return Row(group, estimate)
 
 
 def with_fit_verdicts(groups: list[int], fitted: list[Estimate], rows: list[Row]) -> list[Row]:

@@ -35,7 +35,15 @@ class Design:
     @classmethod
     def of(cls, problem: Problem[BootstrapSpec]) -> Design:
         spec, table = problem.spec, problem.table
-        time = [table.require(spec.time, "time")] if spec.time else []
+        time = (
+            [table.require(spec.time, "time")]
+            if spec.time
+            and (
+                not problem.model.ode.rates
+                or spec.scheme not in ("auto", "wild", "iid", "pairs", "residual")
+            )
+            else []
+        )
         return cls(
             groups_of(table, spec.group, "group"),
             groups_of(table, spec.strata, "strata") if spec.strata else None,

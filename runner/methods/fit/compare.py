@@ -68,8 +68,7 @@ def _score(fitting: Fitting, fits: list[Fit], pooled: bool) -> _Score:
     for fit in fits:
         sse[fit.groups] = fit.solution.best.cost
         unknowns[fit.groups] = fit.unknowns / (len(fit.groups) if fit.shared else 1)
-        rows, real = fitting.data.padded_rows(fit.groups)
-        fitted[rows[real]] = fit.curves.fitted(fit.point)[real]
+        fitting.place_fitted(fit, fitted)
     if pooled:
         sse, unknowns = sse.sum(keepdims=True), unknowns.sum(keepdims=True).round()
     return _Score(fitting, sse, unknowns, fitted)

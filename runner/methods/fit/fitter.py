@@ -21,6 +21,8 @@ from runner.model.problem import Problem
 from runner.model.rows import groups_of
 from runner.spec.experiment import FitSpec
 
+_MOST_GROUPS_DRAWN = 6
+
 
 class Fitter:
     def __init__(self, problem: Problem[FitSpec]) -> None:
@@ -38,11 +40,13 @@ class Fitter:
         self.view = CurveView(spec, self.fitting)
         if spec.reference:
             check_reference(spec.reference, self.fitting, self.quantities)
-        if spec.unknowns and not self.view.predictor:
+        if spec.unknowns and not self.view.has_curves:
             raise InputError("unknowns: a standard curve needs a model with one predictor.")
 
     def run(self, executor: Executor) -> Findings:
         fitting, data = self.fitting, self.fitting.data
+        if self.spec.polish:
+            fitting.balance_responses(executor)
         batches = list(fitting.map(self.analysis, executor))
         residuals, bands = tables.residual_table(fitting, batches), drawn_bands(self.view, batches)
         findings = Findings(self._estimates(batches), self._describe(batches), list(data.notes))
@@ -52,6 +56,10 @@ class Fitter:
             findings.tables["curve"] = self.view.band_table(bands)
         if (rivals := tables.rival_table(fitting, batches)) is not None:
             findings.tables["rivals"] = rivals
+        if len(data.groups) <= _MOST_GROUPS_DRAWN and len(
+            draws := tables.draws_table(fitting, batches, self.spec.seed)
+        ):
+            findings.tables["draws"] = draws
         if self.rivals:
             fits = [batch.fit for batch in batches]
             findings.tables["comparison"] = comparison(fitting, fits, self.rivals, executor)

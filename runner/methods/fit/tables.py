@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 
 from runner.arrays import Array
-from runner.findings import Estimate, estimate_columns
+from runner.execution import generator
+from runner.findings import NO_ROWS, NOT_ESTIMABLE, Estimate, draws_title, estimate_columns
 from runner.fitting.fit import Fitting
 from runner.methods.fit.batch import Batch
 
+_DRAWS = 4000
 # Columns, and for each row the number of its group; -1 sorts the shared quantities first.
 Part = tuple[dict[str, Array], Array]
 
@@ -45,9 +47,7 @@ def estimate_parts(fitting: Fitting, batches: list[Batch]) -> list[Part]:
     empty = np.flatnonzero(fitting.data.sizes == 0)
     if empty.size:
         names = [*fitting.form.coordinates.names, "sse"]
-        blanks = [Estimate(name, np.full(empty.size, np.nan)) for name in names]
-        for blank in blanks:
-            blank.withhold("Too few points: every row of this group has a missing value.")
+        blanks = [Estimate.withheld(name, NO_ROWS, empty.size) for name in names]
         parts.append(rows_of(blanks, labels, empty))
     return parts
 
@@ -65,6 +65,7 @@ def residual_table(fitting: Fitting, batches: list[Batch]) -> pd.DataFrame:
     columns = {
         "group": _labelled(fitting, data.group),
         "row": table.frame.index.to_numpy()[data.positions],
+        "response": pd.Categorical([each.label for each in data.responses])[data.response_codes],
         "observed": data.y,
         "fitted": fitted,
         "residual": data.y - fitted,
@@ -105,3 +106,24 @@ def rival_table(fitting: Fitting, batches: list[Batch]) -> pd.DataFrame | None:
         labels = fitting.data.groups.labels[groups]
         parts.append((values | {"group": labels, "sse": rival.cost[close]}, groups))
     return in_group_order(parts) if any(groups.size for _, groups in parts) else None
+
+
+def draws_table(fitting: Fitting, batches: list[Batch], seed: int) -> pd.DataFrame:
+    """Joint draws from the Student t law that Wald intervals assume, for `draws_from`."""
+    columns = {}
+    for batch in batches:
+        spread, fit = batch.uncertainty.spread, batch.fit
+        random = generator(seed, "draws", int(fit.groups[0]))
+        noise = random.standard_normal((spread.root.shape[1], len(fit.groups), _DRAWS))
+        dof = np.clip(batch.uncertainty.dof, 1, 1e9)[:, None]
+        stretch = np.sqrt(dof / random.chisquare(dof, noise.shape[1:]))
+        if fit.shared:
+            noise[-spread.common :], stretch = noise[-spread.common :, :1], stretch[:1]
+        points = fit.point[:, :, None] + np.einsum("pkg,kgd->pgd", spread.root, noise) * stretch
+        points = fitting.form.coordinates.clipped(points)
+        for each in batch.inferences:
+            for place, values in enumerate(each.quantity.at(points)):
+                label = "" if each.is_shared else fitting.data.groups.labels[fit.groups[place]]
+                if each.applies[place] and each.estimate.verdict[place] != NOT_ESTIMABLE:
+                    columns[draws_title(each.quantity.name, label)] = values
+    return pd.DataFrame(columns)

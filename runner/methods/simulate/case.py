@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from runner.arrays import Array
 from runner.errors import InputError
 from runner.formula.calls import unreduced_names
 from runner.formula.reducers import ALL_ROWS
@@ -15,7 +17,7 @@ from runner.model.model import TIME, Model
 from runner.model.problem import Problem
 from runner.model.scope import located
 from runner.model.statistic import as_mean
-from runner.ode.forcing import Series
+from runner.ode.forcing import series_of
 from runner.ode.solver import Dynamics
 from runner.ode.system import System
 from runner.spec.experiment import SimulateSpec
@@ -60,11 +62,36 @@ class Case:
             if find("reduce", formula) or self._unreduced(formula) or not formula.names:
                 raise InputError(f"{key}: give a quantity that has one value for each draw.")
 
+    @cached_property
+    def joint(self) -> dict[str, Array]:
+        """The supplied draws that are in use, complete rows only, in order along their main axis."""
+        supplied, scope = self.problem.supplied, self.model.scope
+        if supplied is None:
+            return {}
+        names = [
+            name for name in supplied.columns if name in scope.used and name not in scope.meanings
+        ]
+        if not names:
+            raise InputError(
+                f"draws_from: none of its quantities ({', '.join(supplied.columns)}) is used. "
+                "Use them in the model, and leave them out of parameters."
+            )
+        for name in (name for name in names if np.isnan(supplied.columns[name]).all()):
+            raise InputError(
+                f"draws_from: '{name}' was not determined. {supplied.cautions.get(name, '')}"
+            )
+        draws = np.array([supplied.columns[name] for name in names])
+        draws = draws[:, np.isfinite(draws).all(axis=0)]
+        scores = (
+            np.argsort(np.argsort(draws, axis=1, kind="stable"), axis=1) - (draws.shape[1] - 1) / 2
+        )
+        signs = np.where(scores @ scores[0] < 0, -1, 1)
+        return dict(zip(names, draws[:, np.argsort(signs @ scores, kind="stable")], strict=True))
+
     def varied(self, parameters: Mapping[str, Parameter]) -> Case:
         spec = self.spec.model_copy(update={"parameters": {**self.spec.parameters, **parameters}})
-        model = Model(
-            spec.model, spec.parameters, self.model.scope.table, self.model.scope.functions
-        )
+        scope = self.model.scope
+        model = Model(spec.model, spec.parameters, scope.table, scope.functions, scope.supplied)
         return Case(replace(self.problem, spec=spec, model=model))
 
     def _ranked(self, text: str) -> Node:
@@ -118,7 +145,9 @@ class Case:
         reducers = find("over_time", *self.model.definitions.values(), *self.statistics.values())
         used = frozenset().union(*(each.names for each in (*ode.rates.values(), *reducers)))
         forcing = {
-            name: self._series(name, end) for name in sorted(used) if self.model.scope.is_data(name)
+            name: series_of(self.model.scope, name, spec.forcing, ode.start, end)
+            for name in sorted(used)
+            if self.model.scope.is_data(name)
         }
         for name in frozenset().union(*(each.names for each in ode.initial.values())):
             if self.model.scope.is_data(name):
@@ -126,35 +155,9 @@ class Case:
         system = System(ode.rates, ode.initial, ode.start, forcing)
         return Dynamics(system, opens, end, spec.rtol, spec.dt if spec.solver == "euler" else None)
 
-    def _series(self, column: str, end: float) -> Series:
-        forcing, table, start = self.spec.forcing, self.problem.table, self.model.ode.start
-        if forcing is None:
-            raise InputError(
-                f"forcing: the ODE uses the column '{column}'. Name the column of its times, as in forcing: hour."
-            )
-        times, values = (
-            table.numbers(table.require(forcing.time, "forcing")),
-            self.model.scope.values(column),
-        )
-        known = ~np.isnan(times + values)
-        note = f"{np.count_nonzero(~known):,} of the {len(table):,} rows have no {column}, and are bridged."
-        if not known.all() and note not in table.notes:
-            table.notes.append(note)
-        times, first = np.unique(times[known], return_index=True)
-        if len(times) < max(known.sum(), 2):
-            raise InputError(
-                f"forcing: '{forcing.time}' must hold at least two times, none of them twice."
-            )
-        held = forcing.interpolation == "step"
-        last = times[-1] + held * (times[-1] - times[-2])
-        if times[0] > start or last < end - 1e-9 * (end - start):
-            raise InputError(
-                f"forcing: '{column}' is known from {times[0]:g} to {last:g}, but the ODE runs from "
-                f"{start:g} to {end:g}. If each value holds for its whole period, set forcing.interpolation to step."
-            )
-        return Series(times, values[known][first], held)
-
     def label(self, formula: Node) -> str | None:
         """The user's name for a formula."""
-        named = self.outputs | {name: variable(name) for name in self.model.unknowns}
+        named = self.outputs | {
+            name: variable(name) for name in (*self.model.unknowns, *self.joint)
+        }
         return next((name for name, each in named.items() if each is formula), None)

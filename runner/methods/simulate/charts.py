@@ -37,7 +37,7 @@ def outputs_of_interest(case: Case) -> dict[Node, list[float]]:
 
 
 def input_charts(study: Study) -> list[Chart]:
-    sample, names = study.sampling.sample, list(study.inputs.laws)[:_MOST_PANELS]
+    sample, names = study.sampling.sample, study.inputs.variables[:_MOST_PANELS]
     panels = [Panel(name, "Share of draws", [histogram(sample[variable(name)])]) for name in names]
     return [Chart("inputs", "The input distributions, as drawn.", panels)] if panels else []
 
@@ -123,7 +123,7 @@ def fan_charts(study: Study) -> list[Chart]:
     dynamics, sample = study.case.dynamics, study.sampling.sample
     if dynamics is None:
         return []
-    values = {name: sample[variable(name)][:_FAN_DRAWS] for name in study.inputs.laws}
+    values = {name: sample[variable(name)][:_FAN_DRAWS] for name in study.inputs.variables}
     times = np.linspace(dynamics.opens, dynamics.end, 101)
     paths = dynamics.paths(values, max(map(len, values.values()), default=1), times)
     paths = np.sort(paths[..., np.isfinite(paths).all(axis=(0, 1))], axis=-1)

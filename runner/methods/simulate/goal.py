@@ -8,7 +8,7 @@ from runner.errors import InputError, suggestion
 from runner.execution import Executor
 from runner.findings import OK, Estimate
 from runner.methods.simulate.case import Case
-from runner.methods.simulate.inputs import inputs_of
+from runner.methods.simulate.inputs import dimensions_of, inputs_of
 from runner.methods.simulate.study import Study, run_studies
 from runner.numerics.intervals import critical_value
 from runner.spec.experiment import Goal
@@ -51,7 +51,7 @@ class GoalSeek:
             name, _, argument = name.rpartition(".")
             setting = {**parameters[name].model_dump(), argument: value}
         case = self.case.varied({name: validated(Parameter, setting)})
-        inputs = inputs_of(case.model, self.case.model.unknowns, case.spec.correlations)
+        inputs = inputs_of(case, dimensions_of(self.case))
         return Study(case, inputs, [self.statistic])
 
     def run(self, executor: Executor) -> Estimate:

@@ -10,6 +10,7 @@ from scipy import special
 from runner.arrays import Array
 from runner.errors import InputError, suggestion
 from runner.execution import generator
+from runner.methods.simulate.case import Case
 from runner.model.likelihood import maximum_likelihood
 from runner.model.model import Model
 from runner.model.scope import located
@@ -17,6 +18,8 @@ from runner.numerics.distributions import Distribution, bounded, empirical, make
 from runner.spec.parameters import Parameter
 
 Draws = dict[str, Array]
+# The dimension that picks a row of the supplied draws.
+JOINT = "draws_from"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,19 @@ class Inputs:
     descriptions: dict[str, str]
     # Of the underlying normals, in the order of `names`; None if they are independent.
     correlation: Array | None
+    joint: dict[str, Array]
+
+    @property
+    def variables(self) -> list[str]:
+        """The names that a set of draws has values for."""
+        return [name for dimension in self.laws for name in self.members(dimension)]
+
+    def members(self, dimension: str) -> list[str]:
+        return list(self.joint) if self.joint and dimension == JOINT else [dimension]
+
+    def _with_joint(self, draws: Draws) -> Draws:
+        rows = draws.pop(JOINT).astype(int) if self.joint else None
+        return draws | {name: values[rows] for name, values in self.joint.items()}
 
     def correlated(self, normals: Array) -> Array:
         if self.correlation is None:
@@ -38,7 +54,9 @@ class Inputs:
 
     def from_correlated(self, normals: Array) -> Draws:
         rows = zip(self.names, normals, strict=True)
-        return {name: self.laws[name].from_normal(row) for name, row in rows if name in self.laws}
+        return self._with_joint(
+            {name: self.laws[name].from_normal(row) for name, row in rows if name in self.laws}
+        )
 
     def from_normal(self, normals: Array) -> Draws:
         return self.from_correlated(self.correlated(normals))
@@ -47,7 +65,9 @@ class Inputs:
         if self.correlation is not None:
             return self.from_normal(special.ndtri(uniforms))
         rows = zip(self.names, uniforms, strict=True)
-        return {name: self.laws[name].from_uniform(row) for name, row in rows if name in self.laws}
+        return self._with_joint(
+            {name: self.laws[name].from_uniform(row) for name, row in rows if name in self.laws}
+        )
 
     def random(self, seed: int, block: Sequence[int], size: int) -> Draws:
         streams = {name: generator(seed, name, *block) for name in self.names}
@@ -55,20 +75,25 @@ class Inputs:
             return self.from_normal(
                 np.array([each.standard_normal(size) for each in streams.values()])
             )
-        return {name: law.draw(streams[name], size) for name, law in self.laws.items()}
+        return self._with_joint(
+            {name: law.draw(streams[name], size) for name, law in self.laws.items()}
+        )
 
     def echo(self) -> pd.DataFrame:
         """What each distribution comes to, so that a misread argument shows."""
+        laws = {
+            n: empirical(self.joint[n]) if n in self.joint else self.laws[n] for n in self.variables
+        }
         z = np.linspace(-8, 8, 3201)
         weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
         rows = [
             (
                 name,
-                self.descriptions[name],
+                self.descriptions.get(name, "draws_from"),
                 law.mean if law.mean is not None else weights @ law.from_normal(z),
                 *law.from_uniform(np.array([0.05, 0.5, 0.95])),
             )
-            for name, law in self.laws.items()
+            for name, law in laws.items()
         ]
         return pd.DataFrame(rows, columns=["name", "distribution", "mean", "p5", "median", "p95"])
 
@@ -135,10 +160,18 @@ def _correlation(names: list[str], pairs: Sequence[tuple[str, str, float]]) -> A
     return matrix
 
 
-def inputs_of(model: Model, names: list[str], pairs: Sequence[tuple[str, str, float]]) -> Inputs:
-    laws, descriptions = {}, {}
+def dimensions_of(case: Case) -> list[str]:
+    return [JOINT] * bool(case.joint) + case.model.unknowns
+
+
+def inputs_of(case: Case, names: list[str]) -> Inputs:
+    model, laws, descriptions = case.model, {}, {}
+    if case.joint:
+        laws[JOINT] = empirical(np.arange(len(next(iter(case.joint.values()))), dtype=float))
     for name in model.unknowns:
         with located(f"parameters.{name}"):
             laws[name], descriptions[name] = _law(model, model.parameters[name])
     with located("correlations"):
-        return Inputs(names, laws, descriptions, _correlation(names, pairs))
+        return Inputs(
+            names, laws, descriptions, _correlation(names, case.spec.correlations), case.joint
+        )

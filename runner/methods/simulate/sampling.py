@@ -12,6 +12,7 @@ import numpy as np
 from runner.arrays import Array
 from runner.errors import InputError
 from runner.execution import Block, Executor, cut
+from runner.findings import KEPT_DRAWS
 from runner.formula.functions import TESTS
 from runner.formula.reducers import CENTRE
 from runner.formula.tree import Node, variable
@@ -29,7 +30,6 @@ from runner.methods.simulate.tallies import (
 from runner.model.statistic import as_mean, as_quantile, as_sums
 from runner.ode.solver import Outputs
 
-KEPT_DRAWS = 10_000
 _FIRST_WAVE = 2**18
 _PILOT = 200
 
@@ -79,7 +79,9 @@ class Sampling:
 
     @cached_property
     def _everything(self) -> list[Node]:
-        return list(dict.fromkeys([*self._counted, *self.shown, *map(variable, self.inputs.laws)]))
+        return list(
+            dict.fromkeys([*self._counted, *self.shown, *map(variable, self.inputs.variables)])
+        )
 
     @cached_property
     def outputs(self) -> Outputs:

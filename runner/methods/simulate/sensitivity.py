@@ -52,7 +52,10 @@ class Sensitivity:
         name = self.inputs.names[index]
         if self.inputs.correlation is None:
             return tuple(
-                self._run(a, drawn[1 - side] | {name: drawn[side][name]}) for side in (0, 1)
+                self._run(
+                    a, drawn[1 - side] | {n: drawn[side][n] for n in self.inputs.members(name)}
+                )
+                for side in (0, 1)
             )  # type: ignore[return-value]
         redrawn = a.copy()
         redrawn[index] += (

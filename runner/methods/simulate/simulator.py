@@ -5,12 +5,13 @@ import pandas as pd
 
 from runner.errors import InputError, counted, suggestion
 from runner.execution import Executor
-from runner.findings import Findings, estimate_columns, stacked
+from runner.findings import Estimate, Findings, estimate_columns, stacked
 from runner.formula.tree import variable
 from runner.methods.simulate import charts
 from runner.methods.simulate.case import Case
 from runner.methods.simulate.goal import GoalSeek
-from runner.methods.simulate.inputs import inputs_of
+from runner.methods.simulate.inputs import dimensions_of, inputs_of
+from runner.methods.simulate.nested import Nested, across_outer
 from runner.methods.simulate.precision import difference
 from runner.methods.simulate.samplers import DESCRIPTIONS
 from runner.methods.simulate.sensitivity import Sensitivity
@@ -41,7 +42,7 @@ class Simulator:
                 if label != BASELINE:
                     cases[label] = base.varied(changes)
         sampled = list(
-            dict.fromkeys(name for case in cases.values() for name in case.model.unknowns)
+            dict.fromkeys(name for case in cases.values() for name in dimensions_of(case))
         )
         shown = [
             *base.outputs.values(),
@@ -52,18 +53,21 @@ class Simulator:
         self.studies = {
             label: Study(
                 case,
-                inputs_of(case.model, sampled, spec.correlations),
+                inputs_of(case, sampled),
                 list(base.statistics),
                 shown if case is base else (),
             )
             for label, case in cases.items()
         }
         self.base = next(iter(self.studies.values()))
+        self.nested = {
+            label: Nested(study, spec.nested)
+            for label, study in self.studies.items()
+            if spec.nested
+        }
         self.sensitivity = None
         if spec.sensitivity:
-            self.sensitivity = Sensitivity(
-                base, inputs_of(base.model, base.model.unknowns, spec.correlations)
-            )
+            self.sensitivity = Sensitivity(base, inputs_of(base, dimensions_of(base)))
         with located("solve"):
             self.goal = GoalSeek(base, spec.solve) if spec.solve else None
 
@@ -79,13 +83,19 @@ class Simulator:
             rows[f"{label} - {BASELINE}"] = [
                 difference(found[name], baseline[name], spec.level) for name in found
             ]
+        if self.nested:
+            rows = self._nested_rows(executor)
+            own = {label: rows[label] for label in own}
+        for caution in self._upstream_cautions():
+            for estimate in (each for estimates in rows.values() for each in estimates):
+                estimate.caution(caution)
         parts = [estimate_columns(estimates, [label]) for label, estimates in rows.items()]
         if self.goal:
             parts.append(estimate_columns([self.goal.run(executor)]))
 
         findings = Findings(stacked(parts), self._describe())
         sample = base.sampling.sample
-        named = {name: variable(name) for name in base.inputs.laws} | base.case.outputs
+        named = {name: variable(name) for name in base.inputs.variables} | base.case.outputs
         if base.inputs.laws:
             findings.tables["inputs"] = base.inputs.echo()
         if named:
@@ -109,6 +119,8 @@ class Simulator:
             findings.tables["sensitivity"] = table
             findings.notes += notes
             findings.charts += charts.sensitivity_charts(table)
+        for name in sorted(spec.parameters.keys() & set(base.case.model.scope.supplied)):
+            findings.notes.append(f"'{name}' is taken from parameters, not from draws_from.")
         if spec.dt and spec.solver != "euler":
             findings.notes.append("dt is not used: it belongs to solver: euler.")
         if base.steered or spec.precision:
@@ -116,6 +128,29 @@ class Simulator:
                 f"The estimates took {counted(sum(each.runs for each in self.studies.values()), 'model run')}."
             )
         return findings
+
+    def _nested_rows(self, executor: Executor) -> dict[str, list[Estimate]]:
+        values = {label: nested.run(executor) for label, nested in self.nested.items()}
+        baseline = next(iter(values.values()))
+        values |= {
+            f"{label} - {BASELINE}": each - baseline for label, each in list(values.items())[1:]
+        }
+        return {
+            label: [
+                across_outer(*pair, self.spec.level)
+                for pair in zip(self.base.case.statistics, each, strict=True)
+            ]
+            for label, each in values.items()
+        }
+
+    def _upstream_cautions(self) -> list[str]:
+        supplied = self.base.case.problem.supplied
+        cautions = supplied.cautions if supplied else {}
+        return [
+            f"In draws_from, {name} has a caution: {cautions[name]}"
+            for name in self.base.case.joint
+            if name in cautions
+        ][:2]
 
     def _describe(self) -> list[str]:
         spec, base = self.spec, self.base
@@ -147,6 +182,15 @@ class Simulator:
                 else f"They come from the spread of {base.sampling.sections} independent sections or, where events are few, are binomial (Clopper and Pearson 1934)."
             )
         )
+        if self.nested:
+            outer = len(next(iter(self.nested.values())).picks)
+            sentences[-1] = (
+                f"This was repeated for each of {outer} joint draws of {', '.join(base.case.joint)}; the standard error and interval are the spread across those."
+            )
+        elif spec.draws_from:
+            sentences.append(
+                f"Joint draws of {', '.join(base.case.joint)} were pooled with the other inputs."
+            )
         if spec.scenarios:
             sentences.append("All scenarios used the same random numbers.")
         if self.sensitivity:

@@ -1,0 +1,3 @@
+from runner.methods.mcmc.sampler import PosteriorSampler
+
+__all__ = ["PosteriorSampler"]

@@ -1,0 +1,111 @@
+"""Warm the chains up, then run them until they have mixed or the effort allowed is spent."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
+from runner.methods.mcmc.posterior import Posterior
+from runner.numerics.diagnostics import Diagnosis, diagnose
+from runner.numerics.metropolis import Proposals, advance
+
+WARM_CHAINS = 128
+MOST_R_HAT, LEAST_EFFECTIVE = 1.01, 400
+_WARM_STEPS, _MOST_WARM_ROUNDS = 12, 40
+_STEPS = 400
+_THINNINGS = (1, 4, 16)
+# Accepting this share of fresh draws means that the mixture has learnt the posterior.
+_GOOD_ACCEPTANCE = 0.55
+
+
+@dataclass(frozen=True)
+class Chains:
+    # By dimension, chain and step.
+    draws: Array
+    diagnoses: list[Diagnosis]
+    thin: int
+
+
+def has_mixed(diagnosis: Diagnosis) -> bool:
+    return (
+        diagnosis.r_hat <= MOST_R_HAT
+        and min(diagnosis.ess_bulk, diagnosis.ess_tail) >= LEAST_EFFECTIVE
+    )
+
+
+def _block(
+    posterior: Posterior,
+    proposals: Proposals,
+    points: Array,
+    steps: int,
+    thin: int,
+    key: tuple[int, ...],
+    block: Block,
+) -> tuple[Array, Array, float]:
+    random = generator(key[0], "chains", *key[1:], block.number)
+    return advance(posterior, proposals, points[:, block.span], steps, thin, random)
+
+
+def _advance(
+    posterior: Posterior,
+    proposals: Proposals,
+    points: Array,
+    steps: int,
+    thin: int,
+    key: tuple[int, ...],
+    executor: Executor,
+) -> tuple[Array, Array, float]:
+    """The proposals are fixed meanwhile, so blocks of chains are independent."""
+    blocks = cut(points.shape[1], max(BLOCK_VALUES // posterior.rows, 16))
+    run = partial(_block, posterior, proposals, points, steps, thin, key)
+    draws, densities, shares = zip(*executor.map(run, blocks, "Sampling"), strict=True)
+    return np.concatenate(draws, axis=1), np.concatenate(densities), float(np.mean(shares))
+
+
+def _warm_up(
+    posterior: Posterior, start: Array, key: tuple[int, ...], executor: Executor
+) -> tuple[Array, Proposals]:
+    random, size = generator(key[0], "warm-up", *key[1:]), len(start)
+    points, proposals = start[:, :WARM_CHAINS], Proposals.learnt(start, 1, random)
+    components, level, spread = 1, -np.inf, np.zeros(size)
+    for number in range(_MOST_WARM_ROUNDS):
+        draws, density, accepted = _advance(
+            posterior, proposals, points, _WARM_STEPS, 1, (*key, 0, number), executor
+        )
+        # A chain left far below the others, on some plateau, would take too long to rejoin them.
+        stranded = ~(density > np.quantile(density, 0.75) - 20 - 3 * size)
+        if stranded.any() and not stranded.all():
+            draws[:, stranded] = draws[:, random.choice(np.flatnonzero(~stranded), stranded.sum())]
+        points, recent = draws[:, :, -1], draws[:, :, 2:].reshape(size, -1)
+        settled = (
+            abs(np.median(density) - level) < 0.5 * np.sqrt(size)
+            and (recent.std(axis=1) < 1.15 * spread).all()
+        )
+        level, spread = np.median(density), recent.std(axis=1)
+        components += 2 * (number > 0 and accepted < _GOOD_ACCEPTANCE)
+        proposals = Proposals.learnt(recent, components, random)
+        if settled and (accepted >= _GOOD_ACCEPTANCE or number >= 7):
+            break
+    return points, proposals
+
+
+def sample(
+    posterior: Posterior, start: Array, total: int, key: tuple[int, ...], executor: Executor
+) -> Chains:
+    """A run that has not mixed becomes more warm-up, and the next keeps fewer of its steps."""
+    points, proposals = _warm_up(posterior, start, key, executor)
+    count = int(np.clip(total // _STEPS, 4, WARM_CHAINS))
+    points, steps = points[:, :count], max(-(-total // count), 8)
+    for thin in _THINNINGS:
+        draws, _, _ = _advance(posterior, proposals, points, steps, thin, (*key, thin), executor)
+        diagnoses = [diagnose(each) for each in posterior.natural(draws)]
+        if all(map(has_mixed, diagnoses)) or total < LEAST_EFFECTIVE:
+            break
+        learnt = np.hstack([draws.reshape(len(draws), -1), proposals.archive[:, :300]])
+        points, proposals = (
+            draws[:, :, -1],
+            Proposals.learnt(learnt, 12, generator(key[0], "relearn", *key[1:], thin)),
+        )
+    return Chains(draws, diagnoses, thin)

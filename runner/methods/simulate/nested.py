@@ -1,0 +1,105 @@
+"""Uncertainty and variability kept apart: an inner simulation for each outer draw."""
+
+from functools import partial
+
+import numpy as np
+
+from runner.arrays import Array
+from runner.errors import InputError
+from runner.execution import Block, Executor, cut
+from runner.findings import Estimate
+from runner.formula.program import Program
+from runner.formula.reducers import ALL_ROWS
+from runner.formula.tree import replace, variable
+from runner.methods.simulate.inputs import Draws
+from runner.methods.simulate.study import Study
+from runner.model.statistic import row_formulas
+from runner.numerics.intervals import critical_value
+from runner.ode.solver import Outputs
+
+MAX_INNER = 2**22
+_SECTIONS = 8
+
+
+class Nested:
+    """All outer draws get the same inner ones, so inner noise does not pass for uncertainty."""
+
+    def __init__(self, study: Study, outer: int) -> None:
+        spec, self.inputs, self.sampler = study.spec, study.inputs, study.sampler
+        if spec.draws > MAX_INNER:
+            raise InputError(
+                f"N: with nested, this is the size of each inner simulation, up to {MAX_INNER:,}."
+            )
+        statistics = study.case.statistics
+        rows = list(
+            dict.fromkeys(
+                each for statistic in statistics.values() for each in row_formulas(statistic)
+            )
+        )
+        stand_ins = {formula: variable(f"`row {place}`") for place, formula in enumerate(rows)}
+        self.names, self.outputs = (
+            [each.value for each in stand_ins.values()],
+            Outputs(rows, study.case.dynamics),
+        )
+        self.statistics = Program(
+            [replace(statistic, stand_ins) for statistic in statistics.values()]
+        )
+        self.section_size = max(spec.draws // _SECTIONS, 1)
+        # The rows are in order along their main axis, so an even pick spans them well.
+        size = len(next(iter(self.inputs.joint.values())))
+        self.picks = ((np.arange(min(outer, size)) + 0.5) * size / min(outer, size)).astype(int)
+
+    def _block(self, inner: Draws, block: Block) -> Array:
+        results, size = [], _SECTIONS * self.section_size
+        for pick in self.picks[block.span]:
+            outer = {name: values[pick] for name, values in self.inputs.joint.items()}
+            rows = dict(zip(self.names, self.outputs(inner | outer, size), strict=True)) | {
+                ALL_ROWS.value: np.ones(size)
+            }
+            parts = self.statistics(
+                {name: values.reshape(_SECTIONS, -1) for name, values in rows.items()}
+            )
+            results.append(
+                [
+                    np.append(whole, part)
+                    for whole, part in zip(self.statistics(rows), parts, strict=True)
+                ]
+            )
+        return np.array(results)
+
+    def run(self, executor: Executor) -> Array:
+        """By statistic and outer draw: its value, then its value in each section."""
+        sections = cut(_SECTIONS * self.section_size, self.section_size)
+        parts = [
+            draws for section in sections for draws, _ in self.sampler.draws(self.inputs, section)
+        ]
+        inner = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        blocks = executor.map(partial(self._block, inner), cut(len(self.picks), 16), "Nesting")
+        return np.concatenate(list(blocks)).transpose(1, 0, 2)
+
+
+def across_outer(name: str, values: Array, level: float) -> Estimate:
+    whole, sections = values[:, 0], values[:, 1:]
+    good = np.isfinite(whole)
+    if good.sum() < 2:
+        return Estimate.withheld(
+            name, "It has no finite value in the inner simulations; some of their draws failed."
+        )
+    whole, estimate = whole[good], Estimate(name, whole[good].mean())
+    inner_error = np.nan_to_num(sections[good].mean(axis=0).std(ddof=1) / np.sqrt(_SECTIONS))
+    ends = np.quantile(whole, [(1 - level) / 2, (1 + level) / 2], method="hazen")
+    arms = np.hypot(ends - estimate.estimate, critical_value(level) * inner_error)
+    low, high = estimate.estimate + arms * [-1, 1]
+    is_share = whole.min() >= 0 and whole.max() <= 1
+    estimate.set_interval("nested", max(low, 0) if is_share else low, high)
+    estimate.se[:], estimate.mc_error[:] = (
+        whole.std(ddof=1),
+        np.hypot(inner_error, whole.std(ddof=1) / np.sqrt(whole.size)),
+    )
+    estimate.caution(
+        f"{np.count_nonzero(~good)} of the {good.size} inner simulations had failed draws, and are left out.",
+        not good.all(),
+    )
+    unresolved = inner_error > 0.5 * estimate.se[0] or (is_share and np.median(whole) == 0)
+    estimate.caution("The inner simulations are too small to resolve it. Raise N.", unresolved)
+    return estimate
