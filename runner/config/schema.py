@@ -40,7 +40,7 @@ def json_schema() -> dict[str, Any]:
         for key, option in schema["properties"].items():
             if option not in options.setdefault(key, []):
                 options[key].append(option)
-    for name, definition in definitions.items():
+    for definition in definitions.values():
         definition["properties"] = {
             k: v for k, v in definition["properties"].items() if k not in _INTERNAL
         }
@@ -53,6 +53,7 @@ def json_schema() -> dict[str, Any]:
     }
     for key in ("statistics", "unknowns", "compare"):
         properties[key]["anyOf"].append({"type": ["array", "string", "number"]})
+    properties["nested"]["anyOf"].append({"type": "boolean"})
     for key, entry in properties.items():
         defaults = {name: method_config(name)[key] for name in SPECS if key in method_config(name)}
         entry["description"] = "Default: " + "; ".join(

@@ -144,6 +144,11 @@ def _observations_of(
     time = table.require(spec.time, "time") if spec.time else None
     formulas = [response.observed, response.predicted, weight]
     columns = data_columns(model.scope, [*formulas, variable(time or "")], time)
+    for reducer in find("reduce", *formulas):
+        for name in sorted(reducer.names & set(model.unknowns)):
+            raise InputError(f"model: a reducer here can use columns, but not the parameter '{name}'.")
+    if find("over_time", *formulas):
+        raise InputError("model: a time reducer needs method: simulate.")
     samples, tables = None, {}
     if spec.normalize:
         samples, tables["controls"] = normalized(model.scope, spec.normalize, response, columns)
