@@ -162,7 +162,7 @@ def _library_ranges(
     values |= {_RESPONSE.value: data.y[rows.T], ALL_ROWS.value: real.T.astype(float)}
     found = {}
     for use in model.library_uses:
-        if not use.argument.names <= values.keys():
+        if not use.argument.names or not use.argument.names <= values.keys():
             continue
         ranges = {**use.curve.ranges, **(use.curve.mirrored_ranges if mirrored else {})}
         names = [name for name, node in use.parameters.items() if node.op == "name"]
