@@ -1,4 +1,4 @@
-"""One experiment, from its settings to its record. The command and the API both come through here."""
+"""One experiment, from settings to record. The command and the API both come through here."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext

@@ -13,6 +13,7 @@ REFERENCE_DATA = Path(
     os.environ.get("MC_RUNNER_DATA", Path(__file__).parents[2] / "shared" / "data")
 )
 needs_reference_data = pytest.mark.skipif(not REFERENCE_DATA.is_dir(), reason="no reference data")
+TWO_COMPOUNDS = " or ".join(f'compound == "{name}"' for name in ("A", "B", "blank", "vehicle"))
 NORMAL = {"dist": "normal", "mean": 0, "sd": 1}
 
 

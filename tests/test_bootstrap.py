@@ -10,7 +10,17 @@ import runner
 from runner.methods.bootstrap import engines
 from runner.numerics.resampled_sums import resampled_sums
 from runner.numerics.series import automatic_block_length
-from tests.helpers import bootstrap, ends, fit, free, needs_reference_data, only, rows, table
+from tests.helpers import (
+    TWO_COMPOUNDS,
+    bootstrap,
+    ends,
+    fit,
+    free,
+    needs_reference_data,
+    only,
+    rows,
+    table,
+)
 
 
 def interval(result, kind, name="s"):
@@ -380,7 +390,7 @@ class TestModels:
     @pytest.mark.parametrize("settings", [{}, {"shared": ["top", "bottom"]}, {"loss": "huber"}])
     def test_groups_match_the_fit(self, settings):
         settings = settings | {
-            "data.where": 'compound == "A" or compound == "B" or compound == "blank" or compound == "vehicle"',
+            "data.where": TWO_COMPOUNDS,
             "reference": None,
         }
         fitted, resampled = (

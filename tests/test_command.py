@@ -183,7 +183,8 @@ def test_keys_and_parameters_that_do_nothing_are_pointed_out(study):
 
 def test_a_comma_inside_a_flow_mapping(study):
     study.write_text(
-        "method: bootstrap\ndata: d.csv\nstatistics: {r: corr(x,y), m: mean(max(x, y, 2))}\nN: 100\n",
+        "method: bootstrap\ndata: d.csv\nstatistics: {r: corr(x,y), m: mean(max(x, y, 2))}\nN: "
+        "100\n",
         encoding="utf-16",
     )
     assert rows(runner.run(study)).loc["m", "estimate"] == pytest.approx(8.25)
@@ -274,7 +275,7 @@ def result_or_input_error(experiment):
 @settings(max_examples=600)
 @given(st.sampled_from(list(MODELS)), st.data(), VALUES)
 def test_any_setting_gives_a_result_or_an_input_error(method, data, value):
-    from runner.spec.experiment import SPECS
+    from runner.spec.validate import SPECS
 
     key = data.draw(st.sampled_from([*SPECS[method].model_fields, "hydra"]))
     result_or_input_error(BASE | {"method": method, "model": MODELS[method], key: value})

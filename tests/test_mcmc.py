@@ -6,7 +6,7 @@ from scipy import signal, special, stats
 
 import runner
 from runner.numerics.diagnostics import diagnose
-from tests.helpers import NORMAL, ends, fit, free, only, rows, simulate
+from tests.helpers import NORMAL, TWO_COMPOUNDS, ends, fit, free, only, rows, simulate
 
 Y = np.array([4.1, 5.3, 3.8, 6.0, 5.1, 4.4, 4.9, 5.6, 3.2, 5.0])
 
@@ -125,7 +125,7 @@ def test_an_improper_posterior_is_not_reported():
 @pytest.mark.parametrize("shared", [[], ["top", "bottom"]])
 def test_library_curves_in_groups_agree_with_the_fit(shared):
     settings = {
-        "data.where": 'compound == "A" or compound == "B" or compound == "blank" or compound == "vehicle"',
+        "data.where": TWO_COMPOUNDS,
         "reference": None,
         "shared": shared,
     }

@@ -209,7 +209,10 @@ def airshed() -> Race:
     inputs = ot.JointDistribution(
         [ot.LogNormal(np.log(2), 1), ot.LogNormal(np.log(0.16), 0.12), ot.Normal(0.5, 0.5)]
     )
-    formula = "var l := u/4 + 0.3; var s := (u/4*Cin + R/80)/l; y := s + (0.07 - s)*(1 - exp(-60*l))/(60*l);"
+    formula = (
+        "var l := u/4 + 0.3; var s := (u/4*Cin + R/80)/l; y := s + (0.07 - s)*(1 - "
+        "exp(-60*l))/(60*l);"
+    )
     model = ot.SymbolicFunction(["u", "Cin", "R"], ["y"], formula)
 
     def peer():

@@ -36,7 +36,8 @@ def verify_command(request: Request) -> int:
         for line in (*outcome.differences, *outcome.remarks):
             print(f"  {printable(line)}")
     print(
-        f"Tolerance: {RELATIVE_TOLERANCE:g} of each number, plus {SE_TOLERANCE:g} of its standard error."
+        f"Tolerance: {RELATIVE_TOLERANCE:g} of each number, plus {SE_TOLERANCE:g} of its standard "
+        "error."
     )
     return int(differs)
 

@@ -77,7 +77,8 @@ def _about_data(path: str, target: Path, method: str) -> dict[str, str]:
     numbers = _number_columns(table)
     if len(numbers) < (1 if method == "bootstrap" else 2):
         raise InputError(
-            f"{table.source} has too few columns of numbers for method {method}: {', '.join(table.columns)}."
+            f"{table.source} has too few columns of numbers for method {method}: "
+            f"{', '.join(table.columns)}."
         )
     labels = [name for name in table.columns if name and name not in numbers]
     suffix = "_fit" * any(table.find(name) for name in "ab")

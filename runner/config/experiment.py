@@ -12,8 +12,8 @@ from runner.config.bundled import experiment_path, method_config
 from runner.config.overrides import overridden, parse_value, standard_key, swept_values
 from runner.config.yaml_text import read_yaml
 from runner.errors import InputError, suggestion
-from runner.spec.experiment import SPECS, Placement, Spec
-from runner.spec.validate import ALL_KEYS, mistakes, unknown_key, validated
+from runner.spec.experiment import Placement, Spec
+from runner.spec.validate import ALL_KEYS, SPECS, mistakes, unknown_key, validated
 
 _PATH_KEYS = ("data", "data.path", "data.map", "draws_from")
 

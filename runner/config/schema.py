@@ -3,7 +3,7 @@
 from typing import Any
 
 from runner.config.bundled import method_config
-from runner.spec.experiment import SPECS, Placement
+from runner.spec.validate import SECTIONS, SPECS
 
 _INTERNAL = ("frame", "arguments")
 _TEXT = {"type": "string"}
@@ -34,7 +34,7 @@ def _as_typed(schema: Any) -> Any:
 def json_schema() -> dict[str, Any]:
     definitions: dict[str, Any] = {}
     options: dict[str, list[Any]] = {}
-    for section in (*SPECS.values(), Placement):
+    for section in SECTIONS:
         schema = _as_typed(section.model_json_schema())
         definitions |= schema.get("$defs", {})
         for key, option in schema["properties"].items():

@@ -53,7 +53,7 @@ def _score(grid: Grid, place: int, wanted: Collection[str]) -> tuple[int, ...]:
 
 
 def _best_header(grid: Grid, wanted: Collection[str]) -> tuple[tuple[int, ...], int]:
-    """The first row wins a tie. Below the first row of numbers, only a wanted name makes a header."""
+    """The first row wins a tie. Far down the file, only a wanted name makes a header."""
     first_numbers = next(
         (
             place

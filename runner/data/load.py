@@ -113,7 +113,8 @@ def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
     inputs = {"data.path": attachment}
     if not len(table):
         raise InputError(
-            f"{table.source} has no rows of data under a header. If it has no header, list data.names."
+            f"{table.source} has no rows of data under a header. If it has no header, list "
+            "data.names."
         )
     if spec.rows and spec.rows > len(table):
         raise InputError(f"data.rows is {spec.rows}, but {table.source} has only {len(table)}.")

@@ -75,13 +75,14 @@ def parsed_table(layout: Layout, spec: DataSpec, as_text: bool) -> Table:
         frame.iloc[:, len(names) :].notna().any(axis="columns") if width > len(names) else None
     )
     if overfull is not None and overfull.any():
-        raise extra_cells(sheet.name, int(overfull.idxmax()))
+        raise extra_cells(sheet.name, frame.index[overfull][0])
     if separator == " " and len(names) > 1 and frame[len(names) - 1].hasnans:
         for row in frame.index[
             np.asarray(read(as_text=True)[len(names) - 1].loc[frame.index].isna())
         ]:
             raise InputError(
-                f"{sheet.name}, row {row}: a cell is missing, and spaces do not show which. Write NA in its place."
+                f"{sheet.name}, row {row}: a cell is missing, and spaces do not show which. Write "
+                "NA in its place."
             )
     frame = frame.iloc[:, : len(names)].set_axis(names, axis="columns")
     return Table(

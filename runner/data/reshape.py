@@ -61,7 +61,8 @@ def lengthened(table: Table, wide: Wide, wanted: Collection[str]) -> Table:
         )
     notes = [
         *table.notes,
-        f"The columns {headings[0]} to {headings[-1]} ({len(places)}) were stacked as {wide.values}.",
+        f"The columns {headings[0]} to {headings[-1]} ({len(places)}) were stacked as "
+        f"{wide.values}.",
     ]
     return replace(
         table,
@@ -82,7 +83,7 @@ def _grids_in(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, pd.DataFrame
                 or not "".join(heading[left + 1 : left + 3]).isdecimal()
             ):
                 continue
-            numbers = []
+            numbers: list[int] = []
             for cell in heading[left + 1 :]:
                 if not cell.isdecimal() or (numbers and int(cell) != numbers[-1] + 1):
                     break
@@ -185,6 +186,7 @@ def with_map(table: Table, plate_map: Table) -> Table:
         raise InputError(f"data.map: both files have a column '{name}'.")
     if (places < 0).any():
         table.notes.append(
-            f"{np.count_nonzero(places < 0):,} readings are of wells that are not on the map, and are left out."
+            f"{np.count_nonzero(places < 0):,} readings are of wells that are not on the map, and "
+            "are left out."
         )
     return replace(table, frame=table.frame[places >= 0].assign(**added))  # type: ignore[arg-type]

@@ -126,7 +126,8 @@ def _workbook_sheets(path: Path, chosen: str | None) -> list[Sheet]:
             by_number = names[int(chosen) - 1 : int(chosen)] if chosen.isdecimal() else []
             if not (names := matches or by_number):
                 raise InputError(
-                    f"data.sheet: {path.name} has no sheet '{chosen}'. {suggestion(chosen, workbook.sheet_names, 'sheets')}"
+                    f"data.sheet: {path.name} has no sheet '{chosen}'. "
+                    f"{suggestion(chosen, workbook.sheet_names, 'sheets')}"
                 )
         sheets = []
         for name in names:

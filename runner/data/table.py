@@ -133,13 +133,16 @@ class Table:
         self, column: str, durations: pd.Series, unit: str = "seconds", origin: str = ""
     ) -> Array:
         unit = self.spec.time_unit or unit
-        note = f"'{column}' is counted in {unit}{origin}, so a rate is per {unit[:-1]} (see data.time_unit)."
+        note = (
+            f"'{column}' is counted in {unit}{origin}, so a rate is per {unit[:-1]} (see "
+            "data.time_unit)."
+        )
         if note not in self.notes:
             self.notes.append(note)
         return durations.dt.total_seconds().to_numpy(float, na_value=np.nan) / SECONDS[unit]
 
     def _of_dates(self, column: str, dates: pd.Series) -> Array:
-        """Years run evenly, with 2000.0 at the start of 2000; other units run from the first date."""
+        """Years run evenly from 2000.0; other units run from the first date."""
         if self.spec.time_unit in (None, "years"):
             return 2000 + self._of_durations(
                 column, dates - pd.Timestamp("2000", tz=dates.dt.tz), "years"

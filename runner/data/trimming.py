@@ -39,13 +39,15 @@ def _without_later_tables(
         if header_names(row)[: len(names)] == list(names):
             if set_apart:
                 raise InputError(
-                    f"{source}, row {number}: a second table starts here. Choose one with data.range."
+                    f"{source}, row {number}: a second table starts here. Choose one with "
+                    "data.range."
                 )
             repeats.append(number)
         elif set_apart and is_wordy(row, numeric):
             gap = np.flatnonzero(np.diff(before) > 1)[0]
             notes.append(
-                f"The table was taken to end at row {before[gap]}; another follows it (see data.range)."
+                f"The table was taken to end at row {before[gap]}; another follows it (see "
+                "data.range)."
             )
             return body.loc[: before[gap]].drop(repeats)
     return body.drop(repeats)

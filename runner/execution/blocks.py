@@ -1,4 +1,4 @@
-"""Work is cut into fixed blocks with their own random streams, so workers cannot change a result."""
+"""Fixed blocks with their own random streams, so that workers cannot change a result."""
 
 from hashlib import blake2b
 from typing import NamedTuple

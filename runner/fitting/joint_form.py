@@ -30,7 +30,8 @@ class JointForm:
         sources = {name: index for names in self.names.values() for index, name in enumerate(names)}
         if len(sources) > MAX_PARAMETERS:
             raise InputError(
-                f"shared: the groups have {len(sources)} parameters in all; this method's limit is {MAX_PARAMETERS}."
+                f"shared: the groups have {len(sources)} parameters in all; this method's limit "
+                f"is {MAX_PARAMETERS}."
             )
         fields = (
             tuple(field[index] for index in sources.values())

@@ -8,7 +8,7 @@ from runner.errors import InputError
 from runner.model.model import Response
 from runner.model.rows import condition_rows, groups_of
 from runner.model.scope import Scope
-from runner.spec.experiment import Normalization
+from runner.spec.analysis import Normalization
 
 
 def normalized(

@@ -16,7 +16,7 @@ from runner.formula.tree import ONE, Node, apply, find, replace, variable
 from runner.model.model import Model, Response
 from runner.model.problem import Problem
 from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
-from runner.spec.experiment import DataAnalysisSpec
+from runner.spec.analysis import DataAnalysisSpec
 
 # With several responses: the column that holds the number of each row's own.
 RESPONSE = variable("`which response`")
@@ -146,7 +146,9 @@ def _observations_of(
     columns = data_columns(model.scope, [*formulas, variable(time or "")], time)
     for reducer in find("reduce", *formulas):
         for name in sorted(reducer.names & set(model.unknowns)):
-            raise InputError(f"model: a reducer here can use columns, but not the parameter '{name}'.")
+            raise InputError(
+                f"model: a reducer here can use columns, but not the parameter '{name}'."
+            )
     if find("over_time", *formulas):
         raise InputError("model: a time reducer needs method: simulate.")
     samples, tables = None, {}

@@ -13,7 +13,7 @@ from runner.formula.calculus import derivative
 from runner.formula.program import Program, evaluate
 from runner.formula.tree import ONE, Node, apply, number, replace, variable, walk
 from runner.model.model import LibraryUse, Model
-from runner.spec.experiment import DataAnalysisSpec
+from runner.spec.analysis import DataAnalysisSpec
 
 _BASE = variable("`base`")
 

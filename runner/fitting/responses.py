@@ -13,7 +13,7 @@ from runner.model.rows import Groups
 from runner.ode.forcing import series_of
 from runner.ode.observed import at_times
 from runner.ode.system import System
-from runner.spec.experiment import DataAnalysisSpec
+from runner.spec.analysis import DataAnalysisSpec
 
 
 def _system(problem: Problem[DataAnalysisSpec], time: str, groups: Groups) -> System:
@@ -21,7 +21,8 @@ def _system(problem: Problem[DataAnalysisSpec], time: str, groups: Groups) -> Sy
     ode, times = model.ode, table.numbers(time, is_time=True)
     if np.fmin.reduce(times) < ode.start:
         raise InputError(
-            f"time: some rows of '{time}' come before {ode.start:g}, the time of the initial values."
+            f"time: some rows of '{time}' come before {ode.start:g}, the time of the initial "
+            "values."
         )
     formulas = [*ode.rates.values(), *ode.initial.values()]
     if find("over_time", *formulas, *model.definitions.values()) or find("reduce", *formulas):
@@ -31,7 +32,8 @@ def _system(problem: Problem[DataAnalysisSpec], time: str, groups: Groups) -> Sy
     for test in (node for node in walk(*formulas) if node.op in COMPARISONS):
         for name in test.names & set(model.unknowns):
             raise InputError(
-                f"model: '{name}' moves a switch in the ODE, which cannot be fitted. Fix it, or smooth the switch with tanh."
+                f"model: '{name}' moves a switch in the ODE, which cannot be fitted. Fix it, or "
+                "smooth the switch with tanh."
             )
     system = System(ode.rates, ode.initial, ode.start)
     in_rates = frozenset().union(*(each.names for each in ode.rates.values()))
@@ -45,7 +47,8 @@ def _system(problem: Problem[DataAnalysisSpec], time: str, groups: Groups) -> Sy
             len(values) / 2, len(groups)
         ):
             raise InputError(
-                f"forcing: the column '{column}' changes from row to row. If it drives the ODE over time, add forcing: {time}."
+                f"forcing: the column '{column}' changes from row to row. If it drives the ODE "
+                f"over time, add forcing: {time}."
             )
     return system
 
@@ -68,7 +71,8 @@ def _observed_states(problem: Problem[DataAnalysisSpec], groups: Groups) -> list
     ]
     if not responses:
         raise InputError(
-            f"model: no state has a column in {table.source}. Say what was measured, as in conc = {next(iter(system.rates))}."
+            f"model: no state has a column in {table.source}. Say what was measured, as in conc = "
+            f"{next(iter(system.rates))}."
         )
     for name in (
         frozenset().union(*(each.predicted.names for each in responses)) & system.forcing.keys()

@@ -119,7 +119,9 @@ class _Minima:
         if space.convention:
             self.points = space.convention.restored(self.points)
             broken = space.convention.is_broken(self.points)
-            self.costs[broken & (~broken & np.isfinite(self.costs)).any(axis=1)[:, None]] = np.inf
+            self.costs[broken & (~broken & np.isfinite(self.costs)).any(axis=1, keepdims=True)] = (
+                np.inf
+            )
         lowest, magnitude = self.costs.min(axis=1, keepdims=True), curves.magnitude[:, None]
         self.tied = self.costs <= lowest * (1 + 30 * _ROUGH) + 1e3 * rounding_error(
             lowest, magnitude

@@ -94,7 +94,7 @@ class Space:
 
     @cached_property
     def has_range(self) -> Array:
-        return ~np.isnan(self.low).any(axis=1)
+        return np.isnan(self.low).sum(axis=1) == 0
 
     @cached_property
     def is_started(self) -> Array:

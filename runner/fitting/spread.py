@@ -16,7 +16,8 @@ class Spread:
     """The covariance of each curve's point is root @ root.T. The last axis is the curve."""
 
     root: Array
-    # Directions along which the fit does not change (zero where there is none), in units of `scale`.
+    # Directions along which the fit does not change (zero where there is none), in units of
+    # `scale`.
     flat: Array
     scale: Array
     # The last columns of `root` stand for randomness that all the curves have in common.
@@ -97,7 +98,7 @@ def clustered(
         scores, leverages, there = score[..., part], leverage[..., part, part], present
         if pool:
             scores, leverages = scores.sum(1, keepdims=True), leverages.sum(1, keepdims=True)
-            there = present.any(axis=1, keepdims=True)
+            there = present.sum(axis=1, keepdims=True) > 0
         rest = np.linalg.pinv(np.nan_to_num(np.eye(scores.shape[-1]) - leverages), 1e-8, True)
         shift = np.einsum("cgij,cgj->icg", rest, scores) * np.sqrt(1 - 1 / there.sum(axis=0))
         return np.broadcast_to(shift, (len(shift), clusters, count))

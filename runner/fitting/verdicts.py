@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from runner.arrays import Array
+from runner.arrays import Array, Values
 from runner.findings import NOT_ESTIMABLE
 from runner.fitting.fit import Fit, Fitting
 from runner.fitting.inference import Inference, Uncertainty
@@ -98,7 +98,7 @@ def _judge_identifiability(each: Inference, fitting: Fitting) -> None:
     )
 
 
-def _withhold_open(each: Inference, cause: str, curves: Array, fix: str = "") -> None:
+def _withhold_open(each: Inference, cause: str, curves: Values, fix: str = "") -> None:
     estimate, (below, above) = each.estimate, each.is_open
     profiled = estimate.interval == "profile"
     if (curves & profiled).any():

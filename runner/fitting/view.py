@@ -15,7 +15,7 @@ from runner.fitting.fit import Fitting
 from runner.fitting.observations import RESPONSE
 from runner.formula.tree import variable, walk
 from runner.model.rows import groups_of
-from runner.spec.experiment import DataAnalysisSpec
+from runner.spec.analysis import DataAnalysisSpec
 
 _PAGE = 24
 _MOST_OVERLAID = 6
@@ -76,7 +76,7 @@ class CurveView:
 
     @cached_property
     def log_x(self) -> bool:
-        """By default, for doses: a column whose logarithm the model takes, or one that is skewed."""
+        """By default, for doses: a column whose logarithm the model takes, or a skewed one."""
         if self.x is None or not np.nanmin(self.x) >= 0 < np.nanmax(self.x):
             return False
         if self.spec.plot.log_x is not None or self.fitting.model.ode.rates:
@@ -195,7 +195,8 @@ class _Drawing:
                 if name in others and self.view.x is not None
             ]
             codes = np.unique([np.zeros(len(rows)), *keys], axis=1, return_inverse=True)[1].ravel()
-            # Rows that agree in the other columns lie on one curve, unless there are too many such sets.
+            # Rows that agree in the other columns lie on one curve, unless there are too many such
+            # sets.
             kind: Kind = "line" if codes.max() < min(_MOST_COLORS, len(rows) / 3) else "points"
             codes *= kind == "line"
             return [
@@ -241,7 +242,10 @@ class _Drawing:
                 )
                 for g in range(page.start, page.start + page.size)
             ]
-            caption = f"Curves {page.start + 1} to {page.start + page.size} of {len(labels):,}, with {self.level} bands."
+            caption = (
+                f"Curves {page.start + 1} to {page.start + page.size} of {len(labels):,}, with "
+                f"{self.level} bands."
+            )
             pages.append(Chart(f"curves_{page.number + 1:02}", caption, panels, share_y=True))
         return pages
 

@@ -18,10 +18,9 @@ _TOKEN = re.compile(
     rf"|(?P<name>{_NAME})|(?P<comment>#.*)|(?P<other>.)",
     re.DOTALL,
 )
-_SPELLINGS = {
-    **{"^": "**", "²": "**2", "³": "**3", "−": "-", "–": "-", "×": "*", "·": "*"},
-    **{"≤": "<=", "≥": ">=", "≠": "!="},
-}
+_SPELLINGS = dict(
+    zip("^²³−–×·≤≥≠", ("**", "**2", "**3", "-", "-", "*", "*", "<=", ">=", "!="), strict=True)
+)
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -59,7 +58,7 @@ class Equation(NamedTuple):
 
 
 class _Parser:
-    """Python sees each name, number and string as a run of x, so `lambda` and `µ` are plain names."""
+    """Python sees each name, number and string as an x, so `lambda` and `µ` are plain names."""
 
     def __init__(self, text: str, start: int, end: int) -> None:
         self.text = text
@@ -152,7 +151,8 @@ class _Parser:
             case ast.Tuple(elts=[first, *_]):
                 comma = self.source.index(",", first.end_col_offset)
                 self._fail_at(comma, "There is a comma outside a function call.")
-        self._fail_at(node.col_offset, "The formula cannot be read here.")
+            case _:
+                self._fail_at(node.col_offset, "The formula cannot be read here.")
 
 
 def _too_deep() -> InputError:

@@ -89,9 +89,8 @@ class MaximumLikelihood:
             more = ~done & np.isfinite(promise) & (stride > 1e-6)
             if not more.any():
                 break
-            going, point, totals, step, stride = (
-                each[..., more] for each in (going, point, totals, step, stride)
-            )
+            state: tuple[Array, ...] = (going, point, totals, step, stride)
+            going, point, totals, step, stride = (each[..., more] for each in state)
             trial = point + stride * step
             new = self._totals(samples[going], trial)
             better = new[0] > totals[0]

@@ -64,7 +64,7 @@ class Model:
         functions: Mapping[str, UserFunction],
         supplied: Collection[str] = (),
     ) -> None:
-        """`supplied` names stand for another analysis's draws, unless the model gives them a meaning."""
+        """`supplied` names stand for another analysis's draws, unless defined here."""
         self.scope = Scope(table, functions, supplied)
         self.parameters = dict(parameters)
         self.responses: list[Response] = []
@@ -190,7 +190,7 @@ class Model:
         name = call.value.lower()
         positional = [arg for arg in call.args if arg.op != "keyword"]
         if name == "polynomial":
-            degree = self.scope.bind(positional[1]).value if len(positional) == 2 else None
+            degree = self.scope.bind(positional[1]).value if len(positional) == 2 else 0
             if degree not in range(1, MAX_DEGREE + 1):
                 raise InputError(f"write polynomial(x, degree), up to {MAX_DEGREE}.")
             return polynomial(int(degree))
@@ -205,7 +205,7 @@ class Model:
         return set(self._library_parameters(line))
 
     def _library_parameters(self, line: Equation) -> dict[str, Parameter]:
-        brought = {}
+        brought: dict[str, Parameter] = {}
         for call in walk(line.right):
             name = call.value.lower() if call.op == "call" else None
             if name in LIBRARY and call.value not in self.scope.functions:

@@ -70,8 +70,8 @@ def _column_candidates(spec: Spec) -> set[str]:
 
 
 def build_problem(
-    spec: SpecType, functions: Mapping[str, Callable[..., Any]], supplied: Supplied | None = None
-) -> Problem[SpecType]:
+    spec: Spec, functions: Mapping[str, Callable[..., Any]], supplied: Supplied | None = None
+) -> Problem[Spec]:
     wrapped = {name: UserFunction(name, function) for name, function in functions.items()}
     table, inputs = (
         None,

@@ -55,10 +55,8 @@ def groups_of(table: Table, names: Sequence[str], key: str) -> Groups:
     combined, distinct = pd.MultiIndex.from_arrays([c[present] for c, _ in coded]).factorize()
     codes = np.full(len(table), -1)
     codes[present] = combined
-    parts = {
-        column: coded[level][1][distinct.get_level_values(level)]
-        for level, column in enumerate(columns)
-    }
+    codes_in_group = np.array(distinct.tolist(), dtype=int).reshape(-1, len(columns)).T
+    parts = {column: coded[level][1][codes_in_group[level]] for level, column in enumerate(columns)}
     labels = [
         ", ".join(f"{column}={value}" for column, value in zip(columns, values, strict=True))
         for values in zip(*parts.values(), strict=True)

@@ -118,7 +118,7 @@ class Autoregression:
         return self.order + int(min(np.log(0.03) / np.log(root), 3 * self.innovations.shape[1]))
 
     def run(self, innovations: Array) -> Array:
-        """From innovations by column, time and path, which it overwrites; by column, path and time."""
+        """Overwrites innovations, by column, time and path; gives column, path and time."""
         columns, size = self.innovations.shape
         _recurse(
             np.ascontiguousarray(self.coefficients.T).reshape(columns, -1, columns), innovations
@@ -150,7 +150,7 @@ def fit_autoregression(series: Array, basis: Array, random: np.random.Generator)
     scale = series.std(axis=1, keepdims=True) + 1e-300
     standard = (series / scale).T
     past, present = _lagged(standard[:_MOST_FITTED_ROWS], most_order(size, columns))
-    tail = np.linalg.qr(np.hstack([past, present]), mode="r")[:, past.shape[1] :]
+    tail = np.asarray(np.linalg.qr(np.hstack([past, present]), mode="r"))[:, past.shape[1] :]
     orders = np.arange(1, past.shape[1] // columns + 1)
     misfits = [
         np.linalg.slogdet(tail[o * columns :].T @ tail[o * columns :] + 1e-9 * np.eye(columns))[1]

@@ -166,7 +166,8 @@ def triangular(low: float, mode: float, high: float) -> Distribution:
             "alpha": "mean(x)*abs(mean(x)*(1 - mean(x))/var(x) - 1)",
             "beta": "(1 - mean(x))*abs(mean(x)*(1 - mean(x))/var(x) - 1)",
         },
-        "(alpha - 1)*log(x) + (beta - 1)*log1p(-x) + (gammaln(alpha + beta) - gammaln(alpha) - gammaln(beta))",
+        "(alpha - 1)*log(x) + (beta - 1)*log1p(-x) + (gammaln(alpha + beta) - gammaln(alpha) - "
+        "gammaln(beta))",
         support="0 < x < 1",
     ),
 )
@@ -314,7 +315,7 @@ def _counts_near(mean: float, sd: float, most: float = math.inf) -> Array:
 def _tabulated(counts: Array, at_most: Array) -> Distribution:
     return Distribution(
         lambda u: counts[np.searchsorted(at_most[:-1], u)],
-        mean=counts @ np.diff(at_most, prepend=0),
+        mean=float(counts @ np.diff(at_most, prepend=0)),
     )
 
 

@@ -101,7 +101,17 @@ def minimize(
             best.put(members[done], Minimum(point, cost, np.isfinite(cost)).take(done))
             going = np.flatnonzero(~done)
             problem = problem.take(going)
-            state = (members, point, cost, factor, usable, promise, damping, growth, scale)
+            state: tuple[Array, ...] = (
+                members,
+                point,
+                cost,
+                factor,
+                usable,
+                promise,
+                damping,
+                growth,
+                scale,
+            )
             members, point, cost, factor, usable, promise, damping, growth, scale = (
                 each[..., going] for each in state
             )

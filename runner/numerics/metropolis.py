@@ -101,7 +101,7 @@ def advance(
     thin: int,
     random: np.random.Generator,
 ) -> tuple[Array, Array, float]:
-    """Draws by dimension, chain and step; the last log densities; the share of fresh draws taken."""
+    """Draws by dimension, chain and step; the last densities; the share of fresh draws taken."""
     mixture, archive = proposals.mixture, proposals.archive
     size, chains = points.shape
     draws, taken = np.empty((size, chains, steps)), 0
@@ -129,7 +129,7 @@ def advance(
                 np.where(accept, fresh[:, step], points),
                 np.where(accept, fresh_density[step], density),
             )
-            taken += np.count_nonzero(accept)
+            taken += int(accept.sum())
             moved = points + jumps[:, step]
             moved_density = log_density(moved)
             accept = moved_density + slack[1, step] > density

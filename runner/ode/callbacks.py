@@ -114,7 +114,7 @@ class Callbacks:
 
         def interpret(address: int, lanes: int, mode: int) -> None:
             memory = (ctypes.c_double * (height * LANES)).from_address(address)
-            work = np.frombuffer(memory).reshape(height, LANES)[:, :lanes]
+            work = np.ctypeslib.as_array(memory).reshape(height, LANES)[:, :lanes]
             results = [np.nan] * len(self.modes[mode])
             try:
                 if not errors:

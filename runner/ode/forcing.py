@@ -38,14 +38,18 @@ def series_of(
     assert table is not None
     if forcing is None:
         raise InputError(
-            f"forcing: the ODE uses the column '{column}'. Name the column of its times, as in forcing: hour."
+            f"forcing: the ODE uses the column '{column}'. Name the column of its times, as in "
+            "forcing: hour."
         )
     times, values = (
         table.numbers(table.require(forcing.time, "forcing")),
         scope.values(column),
     )
     known = ~np.isnan(times + values)
-    note = f"{np.count_nonzero(~known):,} of the {len(table):,} rows have no {column}, and are bridged."
+    note = (
+        f"{np.count_nonzero(~known):,} of the {len(table):,} rows have no {column}, and are "
+        "bridged."
+    )
     if not known.all() and note not in table.notes:
         table.notes.append(note)
     times, first = np.unique(times[known], return_index=True)
@@ -58,6 +62,7 @@ def series_of(
     if times[0] > start or last < end - 1e-9 * (end - start):
         raise InputError(
             f"forcing: '{column}' is known from {times[0]:g} to {last:g}, but the ODE runs from "
-            f"{start:g} to {end:g}. If each value holds for its whole period, set forcing.interpolation to step."
+            f"{start:g} to {end:g}. If each value holds for its whole period, set "
+            "forcing.interpolation to step."
         )
     return Series(times, values[known][first], held)

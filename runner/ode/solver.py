@@ -65,7 +65,7 @@ class Outputs:
     def __init__(
         self, formulas: Sequence[Node], dynamics: Dynamics | None, needed: int | None = None
     ) -> None:
-        """The formulas after the first `needed` are worked out only when `everything` is asked for."""
+        """Formulas after the first `needed` are worked out only for `everything`."""
         reducers = find("over_time", *formulas)
         self.solver: Reducers | None = None
         self.description = ""

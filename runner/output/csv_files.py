@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
@@ -34,14 +35,14 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def read_table(path: Path, types: list[str]) -> pd.DataFrame:
-    blanks = {place: [""] for place, kind in enumerate(types) if kind != "str"}
+    blanks: Any = {place: [""] for place, kind in enumerate(types) if kind != "str"}
     table = pd.read_csv(
         path,
         dtype=dict(enumerate(types)),
         keep_default_na=False,
         na_values=blanks,
         skip_blank_lines=False,
-    )  # type: ignore[arg-type]
+    )
     for name, kind in zip(table.columns, types, strict=True):
         if kind == "str":
             table[name] = table[name].map(from_cell).astype(str)

@@ -1,6 +1,7 @@
 """Read a run folder back."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def _chart(described: dict[str, Any]) -> Chart:
     panels = [
         Panel(**each | {"layers": list(map(layer, each["layers"]))}) for each in described["panels"]
     ]
-    return Chart(**described | {"name": Path(described["name"]).name, "panels": panels})
+    return replace(Chart(**described), name=Path(described["name"]).name, panels=panels)
 
 
 def _attachment(folder: Path, entry: dict[str, Any]) -> Attachment:

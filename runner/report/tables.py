@@ -80,7 +80,7 @@ def shown_estimates(estimates: pd.DataFrame, level: float, most: int, exact: boo
     head = estimates.head(most)
     footnotes = list(dict.fromkeys(note for note in head["note"] if note))
     rows: list[Any] = list(head.itertuples())
-    leading = list(head.columns[: head.columns.get_loc("name")])  # type: ignore[misc]
+    leading = list(head.columns[: head.columns.get_loc("name")])
     columns = {
         **{name: [_cell(value) for value in head[name]] for name in leading},
         "name": [row.name for row in rows],

@@ -6,24 +6,35 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from runner.errors import InputError, suggestion
-from runner.spec import experiment
+from runner.spec.analysis import Normalization
+from runner.spec.bootstrap import BootstrapSpec
 from runner.spec.data import DataSpec, Wide
-from runner.spec.experiment import SPECS, Placement
+from runner.spec.experiment import Forcing, Placement, PlotSpec, Spec
+from runner.spec.fit import Alternative, FitSpec
+from runner.spec.mcmc import McmcSpec
 from runner.spec.parameters import Parameter
+from runner.spec.simulate import Goal, SimulateSpec
 from runner.spec.values import Section
 
 SectionType = TypeVar("SectionType", bound=Section)
 
-ALL_KEYS = list(dict.fromkeys(k for s in (*SPECS.values(), Placement) for k in s.model_fields))
+SPECS: dict[str, type[Spec]] = {
+    "fit": FitSpec,
+    "bootstrap": BootstrapSpec,
+    "simulate": SimulateSpec,
+    "mcmc": McmcSpec,
+}
+SECTIONS: list[type[Section]] = [*SPECS.values(), Placement]
+ALL_KEYS = list(dict.fromkeys(key for section in SECTIONS for key in section.model_fields))
 _NESTED: dict[str, type[Section]] = {
     "data": DataSpec,
-    "plot": experiment.PlotSpec,
+    "plot": PlotSpec,
     "parameters": Parameter,
     "scenarios": Parameter,
-    "normalize": experiment.Normalization,
-    "compare": experiment.Alternative,
-    "forcing": experiment.Forcing,
-    "solve": experiment.Goal,
+    "normalize": Normalization,
+    "compare": Alternative,
+    "forcing": Forcing,
+    "solve": Goal,
 }
 _INTERNAL_KEYS = ("frame", "arguments")
 _MOST_LISTED = 20

@@ -87,17 +87,21 @@ def _error_chart(quantities: list[tuple[str, pd.DataFrame]], others: list[str]) 
                     Layer("points", draws, error, role=role),
                 ]
                 role += 1
-    caption = "Monte Carlo error against N. The slope is -1/2 for an average of random draws, and -1/d for a plain search in d parameters."
+    caption = (
+        "Monte Carlo error against N. The slope is -1/2 for an average of random draws, and -1/d "
+        "for a plain search in d parameters."
+    )
     panel = Panel("N", "Monte Carlo error", layers, log_x=True, log_y=True)
     return [Chart("error_against_N", caption, [panel])] if layers else []
 
 
 def sweep_charts(table: pd.DataFrame, keys: list[str]) -> list[Chart]:
     done = table[table["status"] == "complete"]
-    keys = sorted(
-        (key for key in keys if done[key].nunique() > 1),
-        key=lambda key: (bool(_positions(done[key])[1]), -done[key].nunique()),
-    )
+
+    def numbers_first(key: str) -> tuple[bool, int]:
+        return bool(_positions(done[key])[1]), -done[key].nunique()
+
+    keys = sorted((key for key in keys if done[key].nunique() > 1), key=numbers_first)
     if not keys:
         return []
     quantities = [

@@ -14,14 +14,16 @@ from runner.formula.functions import ALIASES
 from runner.formula.parse import parse
 from runner.formula.reducers import QUANTILE, UserReducer
 from runner.formula.tree import walk
-from runner.methods.bootstrap import intervals, schemes
+from runner.methods.bootstrap import intervals
 from runner.methods.bootstrap.engines import Draws, resample
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import make_plan
-from runner.methods.bootstrap.sample import Resample, Sample, run_starts
+from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.statistic import as_quantile, uses_extreme
-from runner.spec.experiment import BOOTSTRAP_INTERVALS, BootstrapSpec
+from runner.numerics import schemes
+from runner.numerics.resamples import Resample, run_starts
+from runner.spec.bootstrap import BOOTSTRAP_INTERVALS, BootstrapSpec
 
 _SCALES = {
     "corr": intervals.FISHER,
@@ -58,8 +60,10 @@ class Analysis:
                     "order": "a quantile of independent rows",
                 }
                 raise InputError(
-                    f"interval: {spec.interval} does not apply to '{sample.names[quantity]}', as it "
-                    f"needs {needs.get(spec.interval, 'the mean of independent 0/1 rows')}. Use auto."
+                    f"interval: {spec.interval} does not apply to '{sample.names[quantity]}', as "
+                    "it "
+                    f"needs {needs.get(spec.interval, 'the mean of independent 0/1 rows')}. Use "
+                    "auto."
                 )
 
     @cached_property

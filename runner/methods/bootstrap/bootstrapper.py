@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -28,13 +30,15 @@ from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.samples import Design, StatisticSamples, check_statistic
 from runner.model.problem import Problem
 from runner.model.scope import located
-from runner.spec.experiment import BootstrapSpec
+from runner.spec.bootstrap import BootstrapSpec
 
 _MOST_DRAW_COLUMNS = 100
 _WHY = {
     "exact": "exact for 0/1 data (Clopper and Pearson 1934)",
     "order": "from order statistics, which needs no assumption about a quantile",
-    "studentized": "studentized, which covers best for smooth statistics (Davison and Hinkley 1997)",
+    "studentized": (
+        "studentized, which covers best for smooth statistics (Davison and Hinkley 1997)"
+    ),
     "percentile": "percentile, as the statistic is too rough to studentize",
     "bca": "BCa, which is accurate with this many rows (Davison and Hinkley 1997)",
     "basic": "basic, which suits an extreme",
@@ -175,7 +179,7 @@ class Bootstrapper:
         return findings
 
     def _tables(self, rows: list[Row]) -> dict[str, pd.DataFrame]:
-        def table(entries: list[tuple[Row, tuple[object, ...]]], *columns: str) -> pd.DataFrame:
+        def table(entries: Sequence[tuple[Row, tuple[object, ...]]], *columns: str) -> pd.DataFrame:
             records = [(self._label(row), row.estimate.name, *entry) for row, entry in entries]
             return pd.DataFrame(records, columns=["group", "name", *columns]).replace(
                 [np.inf, -np.inf], np.nan
@@ -210,7 +214,7 @@ class Bootstrapper:
             ),
             "bias": table(
                 biases, "estimate", "se", "bias", "bias_corrected", "mc_error", "acceleration"
-            ),  # type: ignore[arg-type]
+            ),
         }
         if any(row.coverage for row in rows):
             tables["coverage"] = table(

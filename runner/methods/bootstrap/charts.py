@@ -9,10 +9,10 @@ from scipy import special
 from runner.charts import Chart, Layer, Panel, histogram, thinned
 from runner.execution import generator
 from runner.findings import Estimate
-from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import dependent_series
+from runner.numerics import schemes
 from runner.numerics.series import autocorrelation, automatic_block_length
 
 MOST_PANELS = 9
@@ -58,7 +58,10 @@ def series_charts(analysis: Analysis) -> list[Chart]:
         Panel(x_label, label, [Layer("line", time[shown], values[shown])], title)
         for title, values in examples.items()
     ]
-    caption = "The series beside resamples of it. Single rows lose all order; blocks keep it over short stretches."
+    caption = (
+        "The series beside resamples of it. Single rows lose all order; blocks keep it over "
+        "short stretches."
+    )
     return [
         Chart("resamples", caption, panels, share_y=True),
         _autocorrelation_chart(series),

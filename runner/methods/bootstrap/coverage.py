@@ -10,13 +10,13 @@ import numpy as np
 from runner.arrays import Array
 from runner.errors import InputError
 from runner.execution import SERIAL, Block, Executor, cut, generator
-from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.plan import make_plan
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.likelihood import maximum_likelihood
+from runner.numerics import schemes
 from runner.numerics.distributions import make_distribution
-from runner.spec.experiment import BOOTSTRAP_INTERVALS
+from runner.spec.bootstrap import BOOTSTRAP_INTERVALS
 
 INNER_RESAMPLES = 999
 _FAMILIES = ("normal", "lognormal", "gamma", "weibull", "gumbel")
@@ -72,7 +72,7 @@ def _trials(
     stream: tuple[int, ...],
     block: Block,
 ) -> Array:
-    """Ends by data set, quantity, interval (each name, then the headline at each level) and side."""
+    """Ends by data set, quantity, interval (each name, then each level tried) and side."""
     analysis, spec = resampled.analysis, resampled.analysis.spec
     ends = np.full(
         (block.size, len(resampled.quantities), len(BOOTSTRAP_INTERVALS) + len(levels) + 1, 2),

@@ -19,9 +19,9 @@ from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS, QUANTILE, between
 from runner.formula.tree import ONE, Node, find, replace, variable
 from runner.methods.bootstrap.plan import Plan
-from runner.methods.bootstrap.schemes import Iid, Urn
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.statistic import OfSums, is_row_level
+from runner.numerics.schemes import Iid, Urn
 
 # With less work than this, loading the compiled kernel would take longer than it saves.
 _KERNEL_WORK = 3 * 10**6
@@ -123,7 +123,7 @@ class _Sums:
 
 
 class _OrderStatistics:
-    """The k-th smallest of n uniforms is a ratio of gamma sums, and picks a row of the sorted data."""
+    """The k-th smallest of n uniforms is a ratio of gamma sums; it picks a sorted row."""
 
     def __init__(self, sample: Statistics, leaves: list[Node]) -> None:
         self.ordered = np.sort(sample.over_rows(leaves[0].args[1]))
@@ -143,7 +143,8 @@ class _OrderStatistics:
         gaps = np.diff(self.ranks + 1, prepend=0, append=size + 1)
         sums = np.cumsum([random.standard_gamma(gap, block.size) for gap in gaps], axis=0)
         values = self.ordered.take((sums[:-1] * (size / sums[-1])).astype(int), mode="clip")
-        quantiles = between(*values[self.places], (self.positions % 1)[:, None])
+        below, above = values[self.places]
+        quantiles = between(below, above, (self.positions % 1)[:, None])
         return Draws(np.array(self.program(dict(zip(self.names, quantiles, strict=True)))))
 
 

@@ -193,7 +193,7 @@ class Bootstrapped:
         return self.value - margin, self.value + margin
 
     def _order(self, level: float) -> tuple[float, float]:
-        """Order statistics, interpolated to the nominal level (Nyblom, 1992) unless some are tied."""
+        """Order statistics, interpolated to the level (Nyblom, 1992) unless some are tied."""
         assert self.quantile
         ordered, p = self.quantile
         size, tail = len(ordered), (1 - level) / 2

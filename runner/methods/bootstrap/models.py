@@ -24,7 +24,7 @@ from runner.formula.tree import Node
 from runner.methods.bootstrap.refits import Refits
 from runner.methods.bootstrap.samples import Design
 from runner.model.problem import Problem
-from runner.spec.experiment import BootstrapSpec
+from runner.spec.bootstrap import BootstrapSpec
 
 _BAND_RESAMPLES = 1000
 
@@ -82,7 +82,7 @@ class ModelSamples:
             yield from (
                 [self._together(fit, inferences)] if self.joint else self._apart(fit, inferences)
             )
-        for group in np.flatnonzero(data.sizes == 0):
+        for group in np.flatnonzero(data.sizes == 0).tolist():
             blanks = [
                 Estimate.withheld(name, NO_ROWS) for name in self.fitting.form.coordinates.names
             ]

@@ -10,15 +10,16 @@ from runner.arrays import Array
 from runner.errors import InputError
 from runner.formula.reducers import ALL_ROWS, SUM
 from runner.formula.tree import ONE, Node, substitute, variable
-from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.refits import Refits
-from runner.methods.bootstrap.sample import Influence, Sample, run_starts
-from runner.methods.bootstrap.schemes import SCHEMES, Scheme, Setting
+from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.likelihood import maximum_likelihood
+from runner.numerics import schemes
 from runner.numerics.distributions import Distribution, make_distribution
+from runner.numerics.resamples import Influence, run_starts
+from runner.numerics.schemes import SCHEMES, Scheme, Setting
 from runner.numerics.series import automatic_block_length, lag_one, polynomial_basis, without
-from runner.spec.experiment import BootstrapSpec
+from runner.spec.bootstrap import BootstrapSpec
 
 _DEGREES = {"none": 0, "linear": 1, "quadratic": 2, "cubic": 3}
 # A trend is removed only on evidence that slow wandering would rarely give.
@@ -122,11 +123,9 @@ def _law(spec: BootstrapSpec, sample: Sample, deviations: Array) -> tuple[Distri
         raise InputError(
             "scheme: parametric fits a distribution to one column. For several, use decorrelated."
         )
-    values, column = (
-        (deviations[0], "residuals")
-        if isinstance(sample, Refits)
-        else (sample.values[0], sample.columns[0])
-    )  # type: ignore[attr-defined]
+    values, column = deviations[0], "residuals"
+    if isinstance(sample, Statistics):
+        values, column = sample.values[0], sample.columns[0]
     arguments = maximum_likelihood(spec.distribution).fit_column(values, column)
     listed = ", ".join(f"{key} {value:.4g}" for key, value in arguments.items())
     return make_distribution(spec.distribution, arguments), f"{spec.distribution} ({listed})"
@@ -217,7 +216,8 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
         if degree:
             trend = list(_DEGREES)[degree]
             reasons.append(
-                f"A {trend} trend was kept out of the resampling, so the estimates describe this period."
+                f"A {trend} trend was kept out of the resampling, so the estimates describe this "
+                "period."
             )
         if isinstance(sample, Refits):
             cautions.append("Blocks of the raw response break up its trend. Leave detrend at auto.")

@@ -15,8 +15,9 @@ from runner.fitting.robust import RobustFit
 from runner.fitting.solve import descend_separately
 from runner.fitting.space import Convention
 from runner.fitting.spread import Spread, spread_of, whitened
-from runner.methods.bootstrap.sample import Influence, Outcome, Resample, Sample, Structure
+from runner.methods.bootstrap.sample import Outcome, Sample
 from runner.numerics.levenberg import Minimum
+from runner.numerics.resamples import Influence, Resample, Structure
 
 # A refit stops about a ten-thousandth of a standard error from its minimum.
 _TOLERANCE = 1e-8

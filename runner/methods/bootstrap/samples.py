@@ -15,12 +15,12 @@ from runner.formula.functions import ALIASES
 from runner.formula.parse import parse
 from runner.formula.reducers import REDUCERS
 from runner.formula.tree import Node, find, rewrite, variable, walk
-from runner.methods.bootstrap.sample import Structure
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.problem import Problem
 from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
 from runner.model.scope import Scope
-from runner.spec.experiment import BootstrapSpec
+from runner.numerics.resamples import Structure
+from runner.spec.bootstrap import BootstrapSpec
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _are_separate(text: str, columns: dict[str, Array], paired: bool | None) -> 
         or any(len(call.names) != 1 or len(call.args) != len(_positional(call)) for call in calls)
     ):
         return False
-    lengths = [np.count_nonzero(~np.isnan(values)) for values in columns.values()]
+    lengths = [int(np.isfinite(values).sum()) for values in columns.values()]
     ends_early = all(
         np.isnan(values[length:]).all()
         for values, length in zip(columns.values(), lengths, strict=True)
@@ -104,7 +104,7 @@ def _are_separate(text: str, columns: dict[str, Array], paired: bool | None) -> 
     return (
         bool(calls)
         and min(lengths) > 0
-        and (paired is False or (ends_early and np.ptp(lengths) > 1))
+        and (paired is False or (ends_early and max(lengths) - min(lengths) > 1))
     )
 
 
@@ -198,7 +198,8 @@ class StatisticSamples:
             and _are_separate(spec.statistics[name], columns, spec.paired)
         ):
             self.notes.append(
-                f"{' and '.join(columns)} were taken as separate samples, not as pairs (see paired)."
+                f"{' and '.join(columns)} were taken as separate samples, not as pairs (see "
+                "paired)."
             )
             statistic, columns, rows, arms = _side_by_side(
                 spec.statistics[name], self.problem.model.scope, columns

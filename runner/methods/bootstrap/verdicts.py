@@ -5,10 +5,10 @@ import numpy as np
 from runner.arrays import Array
 from runner.errors import counted
 from runner.findings import Estimate
-from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.plan import dependent_series
-from runner.methods.bootstrap.sample import run_starts
+from runner.numerics import schemes
+from runner.numerics.resamples import run_starts
 from runner.numerics.series import lag_one
 
 _LEAST_UNITS = 8
@@ -42,7 +42,10 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
         )
         return
     if good < count:
-        failed = f"{count - good:,} of the {count:,} {'resamples' if analysis.statistics else 'refits'} failed, and are left out."
+        failed = (
+            f"{count - good:,} of the {count:,} "
+            f"{'resamples' if analysis.statistics else 'refits'} failed, and are left out."
+        )
         (estimate.caution if count - good > 0.01 * count else estimate.remark)(failed)
     unbounded = not np.isfinite([estimate.ci_low, estimate.ci_high]).all()
     estimate.caution("The sample is too small, or too tied, to bound it on both sides.", unbounded)
@@ -133,7 +136,8 @@ def _skew(analysis: Analysis, quantity: int) -> list[str]:
     skewness = max((abs(_skewness(part)) for part in parts), default=0.0)
     evident = skewness > _MOST_SKEWNESS and size < 40 * skewness**2
     return [
-        f"The data are very skewed (skewness {skewness:.1f}), so the interval may cover less than it "
+        f"The data are very skewed (skewness {skewness:.1f}), so the interval may cover less than "
+        "it "
         "says. Consider a median, a log scale, or check_coverage."
     ] * bool(evident)
 
@@ -155,7 +159,8 @@ def _dependence(analysis: Analysis, quantity: int) -> list[str]:
         effective = structure.size * (1 - r) / (1 + r)
         return [
             f"The series wanders so slowly (lag-1 autocorrelation {r:.2f}) that it is worth only "
-            f"about {max(effective, 1):.0f} independent values. It may have a unit root or a trend; "
+            f"about {max(effective, 1):.0f} independent values. It may have a unit root or a "
+            "trend; "
             "the interval may be too short."
         ] * (effective < _LEAST_EFFECTIVE_SIZE and r > 0.3)
     if r * np.sqrt(structure.size) < _SERIAL_Z or r < 0.05:
@@ -180,7 +185,8 @@ def _gaps(analysis: Analysis) -> list[str]:
     )
     if gaps.size:
         cautions.append(
-            f"The series has {counted(gaps.size, 'gap')}, the first after {time[gaps[0]]:g}; the rows "
+            f"The series has {counted(gaps.size, 'gap')}, the first after {time[gaps[0]]:g}; the "
+            "rows "
             "on either side were treated as neighbours. To keep stretches apart, use group."
         )
     return cautions

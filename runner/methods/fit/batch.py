@@ -14,7 +14,7 @@ from runner.fitting.spread import whitened
 from runner.fitting.verdicts import judge, unusable_curves
 from runner.methods.fit.search_error import add_search_error, judge_search, unpolished_fit
 from runner.numerics.intervals import critical_value
-from runner.spec.experiment import FitSpec
+from runner.spec.fit import FitSpec
 
 # The chance that a curve with normal errors has any row flagged.
 _OUTLIER_RATE = 0.01

@@ -75,7 +75,10 @@ def profile_charts(batch: Batch) -> list[Chart]:
             ]
             wide = x.min() > 0 and x.max() > 20 * x.min()
             panels.append(Panel(each.quantity.name, "|t|", layers, log_x=bool(wide)))
-    caption = "Profiles. An interval ends where its profile meets the dashed line; a straight V means that the Wald interval would do."
+    caption = (
+        "Profiles. An interval ends where its profile meets the dashed line; a straight V means "
+        "that the Wald interval would do."
+    )
     return [Chart("profiles", caption, panels[:_MOST_PANELS], share_y=True)] if panels else []
 
 
@@ -98,5 +101,8 @@ def potency_charts(fitting: Fitting, batches: list[Batch], index: int) -> list[C
         log_x=bool(np.nanmin(low[shown]) > 0),
         rows=list(labels[shown]),
     )
-    caption = f"The {shown.size} most potent of the {known.size:,} groups with an estimate, and their intervals."
+    caption = (
+        f"The {shown.size} most potent of the {known.size:,} groups with an estimate, and their "
+        "intervals."
+    )
     return [Chart("potency", caption, [panel])]

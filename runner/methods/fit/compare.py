@@ -15,7 +15,7 @@ from runner.model.model import Model
 from runner.model.problem import Problem
 from runner.model.rows import Groups
 from runner.model.scope import located
-from runner.spec.experiment import Alternative, FitSpec
+from runner.spec.fit import Alternative, FitSpec
 
 MAIN = "main"
 

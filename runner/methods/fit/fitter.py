@@ -19,7 +19,7 @@ from runner.methods.fit.potency import check_reference, potency_index, potency_r
 from runner.methods.fit.unknowns import read_unknowns
 from runner.model.problem import Problem
 from runner.model.rows import groups_of
-from runner.spec.experiment import FitSpec
+from runner.spec.fit import FitSpec
 
 _MOST_GROUPS_DRAWN = 6
 
@@ -110,25 +110,30 @@ class Fitter:
         size = f"{counted(spec.replicates, 'replicate')} of {counted(draws, 'draw')}"
         size += f", narrowed {counted(spec.rounds, 'time')}" if spec.rounds else ""
         sentences = [
-            f"The model was fitted to {counted(len(data.y), 'row')}{scope} by {criterion}{weighting}."
+            f"The model was fitted to {counted(len(data.y), 'row')}{scope} by "
+            f"{criterion}{weighting}."
         ]
         if not spec.polish:
             sentences.append(f"The estimate is the best draw of a uniform random search ({size}).")
         elif draws > 1:
             sentences.append(
-                f"A space-filling random search ({size}) gave starts in distinct basins, which were "
-                "polished by the Levenberg-Marquardt method (Moré 1978) with linear parameters solved "
+                f"A space-filling random search ({size}) gave starts in distinct basins, which "
+                "were "
+                "polished by the Levenberg-Marquardt method (Moré 1978) with linear parameters "
+                "solved "
                 "exactly (Golub and Pereyra 1973)."
             )
         if spec.shared:
             sentences.append(f"All groups share {', '.join(spec.shared)} and one error variance.")
         if spec.cluster:
             sentences.append(
-                f"Standard errors are from the linearised jackknife over {spec.cluster}, with Student t intervals."
+                f"Standard errors are from the linearised jackknife over {spec.cluster}, with "
+                "Student t intervals."
             )
         elif any(each.profile is not None for batch in batches for each in batch.inferences):
             sentences.append(
-                "Standard errors are from the exact Jacobian, and intervals from the profile likelihood (Bates and Watts 1988)."
+                "Standard errors are from the exact Jacobian, and intervals from the profile "
+                "likelihood (Bates and Watts 1988)."
             )
         else:
             sentences.append("Standard errors and Wald intervals are from the exact Jacobian.")

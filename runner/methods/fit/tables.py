@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
+from runner.arrays import Array, Values
 from runner.execution import generator
 from runner.findings import NO_ROWS, NOT_ESTIMABLE, Estimate, draws_title, estimate_columns
 from runner.fitting.fit import Fitting
@@ -52,8 +52,8 @@ def estimate_parts(fitting: Fitting, batches: list[Batch]) -> list[Part]:
     return parts
 
 
-def _labelled(fitting: Fitting, group: Array) -> pd.Categorical:
-    return pd.Categorical.from_codes(group, pd.Index(fitting.data.groups.labels))  # type: ignore[arg-type]
+def _labelled(fitting: Fitting, group: Array) -> Values:
+    return pd.Categorical.from_codes(group, pd.Index(fitting.data.groups.labels))
 
 
 def residual_table(fitting: Fitting, batches: list[Batch]) -> pd.DataFrame:

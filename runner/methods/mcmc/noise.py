@@ -10,17 +10,17 @@ from runner.fitting.observations import RESPONSE, Observations
 from runner.formula.parse import parse
 from runner.formula.program import evaluate
 from runner.formula.tree import ONE, Node, apply, number, variable
-from runner.methods.mcmc.likelihoods import LIKELIHOODS
 from runner.model.model import Model
 from runner.model.rows import data_columns
-from runner.spec.experiment import McmcSpec
+from runner.numerics.likelihoods import LIKELIHOODS
+from runner.spec.mcmc import McmcSpec
 from runner.spec.parameters import Parameter
 
 _Y, ROOT_WEIGHT = variable("`y`"), variable("`root weight`")
 
 
 class Noise:
-    """`fitted` names the model's own unknowns; any other parameter in sigma belongs to the noise."""
+    """`fitted` names the model's own unknowns; any other in sigma belongs to the noise."""
 
     def __init__(
         self, spec: McmcSpec, model: Model, data: Observations, fitted: tuple[str, ...]
@@ -105,7 +105,8 @@ class Noise:
                 else "whole counts from 0 (and up to trials, for a binomial)"
             )
             raise InputError(
-                f"likelihood: {self.spec.likelihood} needs {needs}, which row {row} of {table.source} lacks."
+                f"likelihood: {self.spec.likelihood} needs {needs}, which row {row} of "
+                f"{table.source} lacks."
             )
 
     def log_likelihood(self, predicted: Node) -> Node:

@@ -75,7 +75,12 @@ class Prior:
     def __str__(self) -> str:
         given = self.parameter
         if given.dist:
-            return f"{given.dist}({', '.join(f'{key} {value}' for key, value in given.arguments.items())})"
+            listed = ", ".join(f"{key} {value}" for key, value in given.arguments.items())
+            return f"{given.dist}({listed})"
         low, high = given.bounded_range or (given.min, given.max)
         limits = f" from {low:.4g} to {high:.4g}" * bool(np.isfinite([low, high]).any())
-        return f"flat{' in the logarithm' * (given.scale == 'log')}{limits}{', from the data' * self.automatic}"
+        scale, source = (
+            " in the logarithm" * (given.scale == "log"),
+            ", from the data" * self.automatic,
+        )
+        return f"flat{scale}{limits}{source}"

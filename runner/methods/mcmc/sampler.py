@@ -36,7 +36,7 @@ from runner.methods.mcmc.start import Target, Targets
 from runner.methods.mcmc.summary import Marginal, marginals
 from runner.model.problem import Problem
 from runner.model.scope import located
-from runner.spec.experiment import McmcSpec
+from runner.spec.mcmc import McmcSpec
 
 _BAND_DRAWS = 1000
 
@@ -54,7 +54,8 @@ class PosteriorSampler:
         self.spec, priors = spec, {}
         if spec.cluster or spec.loss != "squared":
             raise InputError(
-                "mcmc has no cluster or loss. Use group for subjects, and likelihood: student_t against outliers."
+                "mcmc has no cluster or loss. Use group for subjects, and likelihood: student_t "
+                "against outliers."
             )
         for name in model.unknowns:
             with located(f"parameters.{name}"):
@@ -83,14 +84,18 @@ class PosteriorSampler:
 
     def run(self, executor: Executor) -> Findings:
         fitting, data = self.fitting, self.fitting.data
-        targets, rows = [], list[tuple[int, Estimate]]()
-        refused = [(group, NO_ROWS) for group in np.flatnonzero(data.sizes == 0)]
+        targets: list[Target] = []
+        rows: list[tuple[int, Estimate]] = []
+        refused = [(group, NO_ROWS) for group in np.flatnonzero(data.sizes == 0).tolist()]
         fitted = np.full(len(data.y), np.nan)
         for fit in fitting.map(fitting.fit, executor):
             fitting.check_evaluable(fit)
             fitting.place_fitted(fit, fitted)
             for each in self.targets.of(fit):
-                (targets.append if isinstance(each, Target) else refused.append)(each)  # type: ignore[arg-type]
+                if isinstance(each, Target):
+                    targets.append(each)
+                else:
+                    refused.append(each)
         outcomes = list(executor.map_nested(partial(_sample, self.spec), targets, "Sampling"))
         found = sorted((each for _, own in outcomes for each in own), key=lambda each: each.group)
         for group, reason in refused:
@@ -190,12 +195,15 @@ class PosteriorSampler:
         for chains in runs[:1]:
             count, steps = chains.draws.shape[1:]
             sentences.append(
-                f"{count} Metropolis-Hastings chains were started from the global least-squares fit and adapted in "
-                f"warm-up, and each gave {steps:,} draws{f' (one step in {chains.thin})' * (chains.thin > 1)}."
+                f"{count} Metropolis-Hastings chains were started from the global least-squares "
+                "fit and adapted in "
+                f"warm-up, and each gave {steps:,} "
+                f"draws{f' (one step in {chains.thin})' * (chains.thin > 1)}."
             )
         return [
             *sentences,
-            "Estimates are posterior means with central credible intervals; mixing was judged by rank-normalised R-hat and effective sample size (Vehtari et al. 2021).",
+            "Estimates are posterior means with central credible intervals; mixing was judged by "
+            "rank-normalised R-hat and effective sample size (Vehtari et al. 2021).",
         ]
 
 

@@ -67,7 +67,7 @@ class Targets:
         self.joint = JointForm(fitting) if fitting.shared else None
 
     def _priors(self, fit: Fit, curves: Array) -> list[Prior]:
-        """A library parameter with no prior gets a wide flat one, since an endless one is improper."""
+        """A library parameter with no prior gets a wide flat one; an endless one is improper."""
         coordinates, space, priors = self.fitting.form.coordinates, fit.space, []
         ends = np.array([space.low[:, curves].min(axis=1), space.high[:, curves].max(axis=1)]).T
         if space.convention and space.convention.mirror:
@@ -186,7 +186,8 @@ class Targets:
         start = start[:, np.isfinite(posterior(start))]
         if start.shape[1] < _START_POINTS // 4:
             raise InputError(
-                "The likelihood is zero round the best least-squares fit. A Poisson mean must stay above "
+                "The likelihood is zero round the best least-squares fit. A Poisson mean must "
+                "stay above "
                 "zero, a binomial probability between 0 and 1, and sigma above zero."
             )
         pinned = np.diag(np.sqrt((jacobian**2).sum(axis=1))[:, 0] + 1e-100) * [

@@ -42,8 +42,10 @@ def _summarized(
     estimate.withhold("It has no finite value in some of the draws.", ~np.isfinite(draws).all())
     if not has_mixed(diagnosis):
         estimate.caution(
-            f"The chains have not mixed: R-hat is {diagnosis.r_hat:.3f} (wanted: {MOST_R_HAT} or less) and the "
-            f"effective sample size {min(diagnosis.ess_bulk, diagnosis.ess_tail):.0f} (wanted: {LEAST_EFFECTIVE}). "
+            f"The chains have not mixed: R-hat is {diagnosis.r_hat:.3f} (wanted: {MOST_R_HAT} or "
+            "less) and the "
+            f"effective sample size {min(diagnosis.ess_bulk, diagnosis.ess_tail):.0f} (wanted: "
+            f"{LEAST_EFFECTIVE}). "
             "Raise N, or narrow the priors."
         )
     elif not mixed:
@@ -54,13 +56,15 @@ def _summarized(
 def _judge(estimate: Estimate, quantity: Quantity, target: Target, z: Array) -> None:
     gradient = quantity.gradient(target.best)
     estimate.withhold(
-        "Not identifiable: with flat priors, other values fit exactly as well. Give it a range or a distribution.",
+        "Not identifiable: with flat priors, other values fit exactly as well. Give it a range "
+        "or a distribution.",
         target.improper.is_undetermined(gradient),
     )
     if target.rival is not None:
         gap = np.abs(quantity.at(target.rival) - quantity.at(target.best))
         estimate.caution(
-            f"The posterior has rival modes, near {quantity.at(target.best)[0]:.4g} and {quantity.at(target.rival)[0]:.4g}, "
+            f"The posterior has rival modes, near {quantity.at(target.best)[0]:.4g} and "
+            f"{quantity.at(target.rival)[0]:.4g}, "
             "and may have more. Narrow the priors to one.",
             gap > 5 * target.spread.standard_error(gradient),
         )
@@ -73,7 +77,8 @@ def _judge(estimate: Estimate, quantity: Quantity, target: Target, z: Array) -> 
             )
             if prior.automatic:
                 estimate.caution(
-                    "The data do not bound it, so it rests on a prior range taken from the data. State a prior.",
+                    "The data do not bound it, so it rests on a prior range taken from the data. "
+                    "State a prior.",
                     pressed,
                 )
             else:

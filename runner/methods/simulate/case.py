@@ -20,8 +20,8 @@ from runner.model.statistic import as_mean
 from runner.ode.forcing import series_of
 from runner.ode.solver import Dynamics
 from runner.ode.system import System
-from runner.spec.experiment import SimulateSpec
 from runner.spec.parameters import Parameter
+from runner.spec.simulate import SimulateSpec
 
 
 class Case:
@@ -56,15 +56,17 @@ class Case:
         for name, statistic in self.statistics.items():
             with located(f"statistics.{name}"):
                 self._check_statistic(statistic)
-        for key, formula in (
-            {"sensitivity": f for f in self.ranked.values()} | self.plotted
-        ).items():
+        per_draw = [
+            *(("sensitivity", f) for f in self.ranked.values()),
+            *((f"plot.{k}", f) for k, f in self.plotted.items()),
+        ]
+        for key, formula in per_draw:
             if find("reduce", formula) or self._unreduced(formula) or not formula.names:
                 raise InputError(f"{key}: give a quantity that has one value for each draw.")
 
     @cached_property
     def joint(self) -> dict[str, Array]:
-        """The supplied draws that are in use, complete rows only, in order along their main axis."""
+        """The complete rows of the supplied draws in use, in order along their main axis."""
         supplied, scope = self.problem.supplied, self.model.scope
         if supplied is None:
             return {}
@@ -114,12 +116,14 @@ class Case:
         for name in self._unreduced(statistic):
             name = "t" if name == TIME.value else name
             raise InputError(
-                f"'{name}' changes with time. Use final({name}), time_mean({name}) or time_max({name})."
+                f"'{name}' changes with time. Use final({name}), time_mean({name}) or "
+                f"time_max({name})."
             )
         for name in statistic.names - self.moving:
             if self.model.scope.is_data(name):
                 raise InputError(
-                    f"to draw from the column '{name}', add a parameter {{dist: empirical, column: {name}}}."
+                    f"to draw from the column '{name}', add a parameter "
+                    f"{{dist: empirical, column: {name}}}."
                 )
         if unreduced_names(statistic) or not find("reduce", statistic):
             raise InputError(

@@ -182,10 +182,12 @@ def sensitivity_charts(table: pd.DataFrame) -> list[Chart]:
         layers = [
             Layer(
                 "bars_across",
-                *(rows[kind + end].to_numpy() for end in ("", "_low", "_high")),
+                rows[kind].to_numpy(),
+                rows[f"{kind}_low"].to_numpy(),
+                rows[f"{kind}_high"].to_numpy(),
                 label,
                 role,
-            )  # type: ignore[call-arg,arg-type]
+            )
             for role, (kind, label) in enumerate(
                 (("total", "Total"), ("first_order", "First order"))
             )

@@ -11,8 +11,8 @@ from runner.methods.simulate.case import Case
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
 from runner.methods.simulate.study import Study, run_studies
 from runner.numerics.intervals import critical_value
-from runner.spec.experiment import Goal
 from runner.spec.parameters import Parameter
+from runner.spec.simulate import Goal
 from runner.spec.validate import validated
 
 
@@ -37,7 +37,8 @@ class GoalSeek:
         ]
         if goal.parameter not in choices:
             raise InputError(
-                f"parameter: '{goal.parameter}' is not in the model. {suggestion(goal.parameter, choices)}"
+                f"parameter: '{goal.parameter}' is not in the model. "
+                f"{suggestion(goal.parameter, choices)}"
             )
         if goal.range[0] >= goal.range[1]:
             raise InputError("range: write it as [low, high].")
@@ -75,7 +76,8 @@ class GoalSeek:
         if np.isnan(roots[0]):
             first, last = misses[[0, -1]] + goal.target
             estimate.withhold(
-                f"{wanted} is not met in solve.range, over which it goes from {first:.4g} to {last:.4g}."
+                f"{wanted} is not met in solve.range, over which it goes from {first:.4g} to "
+                f"{last:.4g}."
             )
             return estimate
         rising = misses[-1] > misses[0]

@@ -196,6 +196,7 @@ class ImportanceSampling:
         estimate.set_interval("importance", p / factor, min(p * factor + failed_share, 1.0))
         if self.totals[3]:
             estimate.caution(
-                f"{self.totals[3]:,.0f} of the {self.sampled:,} steered draws failed; the interval allows for them."
+                f"{self.totals[3]:,.0f} of the {self.sampled:,} steered draws failed; the "
+                "interval allows for them."
             )
         return Answer(estimate, None)

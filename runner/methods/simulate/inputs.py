@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -124,7 +125,7 @@ def _law(model: Model, parameter: Parameter) -> tuple[Distribution, str]:
     return law, f"{_described(str(family), arguments, parameter)}, fitted to {source}"
 
 
-def _described(family: str, arguments: dict[str, object], parameter: Parameter) -> str:
+def _described(family: str, arguments: dict[str, Any], parameter: Parameter) -> str:
     limits = {
         key: v for key, v in (("min", parameter.min), ("max", parameter.max)) if np.isfinite(v)
     }

@@ -97,7 +97,8 @@ def across_outer(name: str, values: Array, level: float) -> Estimate:
         np.hypot(inner_error, whole.std(ddof=1) / np.sqrt(whole.size)),
     )
     estimate.caution(
-        f"{np.count_nonzero(~good)} of the {good.size} inner simulations had failed draws, and are left out.",
+        f"{np.count_nonzero(~good)} of the {good.size} inner simulations had failed draws, and "
+        "are left out.",
         not good.all(),
     )
     unresolved = inner_error > 0.5 * estimate.se[0] or (is_share and np.median(whole) == 0)

@@ -57,13 +57,14 @@ def from_sections(
 def difference(first: Answer, second: Answer, level: float) -> Estimate:
     a, b = first.estimate, second.estimate
     estimate = Estimate(a.name, a.estimate - b.estimate)
-    paired = (
-        first.shares is not None
+    sound = a.verdict[0] == b.verdict[0] == OK
+    if (
+        sound
+        and first.shares is not None
         and second.shares is not None
-        and a.verdict[0] == b.verdict[0] == OK
-    )
-    if paired and np.shape(first.shares) == np.shape(second.shares):
-        from_sections(estimate, np.subtract(first.shares, second.shares), level)  # type: ignore[arg-type]
+        and len(first.shares) == len(second.shares)
+    ):
+        from_sections(estimate, first.shares - second.shares, level)
     else:
         # Too few events to measure what the two have in common, so take them as independent.
         below = np.hypot(a.estimate - a.ci_low, b.ci_high - b.estimate)

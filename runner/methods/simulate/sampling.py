@@ -88,7 +88,8 @@ class Sampling:
         return Outputs(self._everything, self.case.dynamics, needed=len(self._counted))
 
     def _section(self, section: Block) -> tuple[list[list[tuple[int, Any]]], Array | None]:
-        parts, kept = [], None
+        parts: list[list[tuple[int, Any]]] = []
+        kept = None
         for draws, size in self.sampler.draws(self.inputs, section):
             keep = not parts and section.start < KEPT_DRAWS
             results = self.outputs(draws, size, everything=keep)

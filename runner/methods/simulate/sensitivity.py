@@ -104,7 +104,8 @@ class Sensitivity:
                 notes.append(f"No sensitivity for {label}: some draws failed.")
             elif whole[3, place] < _LEAST_HITS:
                 notes.append(
-                    f"No sensitivity for {label}: it varies in too few draws. Rank the output behind it, or raise N."
+                    f"No sensitivity for {label}: it varies in too few draws. Rank the output "
+                    "behind it, or raise N."
                 )
                 estimates[:, place] = np.nan
         table = pd.DataFrame(

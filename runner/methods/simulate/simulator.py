@@ -18,7 +18,7 @@ from runner.methods.simulate.sensitivity import Sensitivity
 from runner.methods.simulate.study import Study, run_studies
 from runner.model.problem import Problem
 from runner.model.scope import located
-from runner.spec.experiment import SimulateSpec
+from runner.spec.simulate import SimulateSpec
 
 BASELINE = "baseline"
 
@@ -125,7 +125,8 @@ class Simulator:
             findings.notes.append("dt is not used: it belongs to solver: euler.")
         if base.steered or spec.precision:
             findings.notes.append(
-                f"The estimates took {counted(sum(each.runs for each in self.studies.values()), 'model run')}."
+                "The estimates took "
+                f"{counted(sum(each.runs for each in self.studies.values()), 'model run')}."
             )
         return findings
 
@@ -170,22 +171,29 @@ class Simulator:
             sentences.append(f"Forcing values were {joined}.")
         for name, steered in base.steered.items():
             sentences.append(
-                f"{name} was estimated by adaptive importance sampling (Rubinstein and Kroese 2004), from {steered.runs:,} model runs."
+                f"{name} was estimated by adaptive importance sampling (Rubinstein and Kroese "
+                f"2004), from {steered.runs:,} model runs."
             )
         sentences.append(
             "Intervals give the precision of each estimate. "
             + (
-                "Those of probabilities are exact (Clopper and Pearson 1934), and those of quantiles come from order statistics."
+                "Those of probabilities are exact (Clopper and Pearson 1934), and those of "
+                "quantiles come from order statistics."
                 if sampler.independent and spec.interval != "wald"
                 else "They are normal approximations."
                 if sampler.independent
-                else f"They come from the spread of {base.sampling.sections} independent sections or, where events are few, are binomial (Clopper and Pearson 1934)."
+                else (
+                    f"They come from the spread of {base.sampling.sections} independent sections "
+                    "or, where events are few, are binomial (Clopper and Pearson 1934)."
+                )
             )
         )
         if self.nested:
             outer = len(next(iter(self.nested.values())).picks)
             sentences[-1] = (
-                f"This was repeated for each of {outer} joint draws of {', '.join(base.case.joint)}; the standard error and interval are the spread across those."
+                f"This was repeated for each of {outer} joint draws of "
+                f"{', '.join(base.case.joint)}; the standard error and interval are the spread "
+                "across those."
             )
         elif spec.draws_from:
             sentences.append(
@@ -196,6 +204,7 @@ class Simulator:
         if self.sensitivity:
             source = "Kucherenko et al. 2012" if spec.correlations else "Saltelli et al. 2010"
             sentences.append(
-                f"Sobol' indices were estimated from {self.sensitivity.draws:,} pairs of draws ({source})."
+                f"Sobol' indices were estimated from {self.sensitivity.draws:,} pairs of draws "
+                f"({source})."
             )
         return [sentence for sentence in sentences if sentence]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.arrays import Array, Values
 from runner.findings import Estimate
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS, between
@@ -36,7 +36,7 @@ class Reading:
     independent: bool
 
 
-def _without_failed(rows: list[Array], failed: Array) -> tuple[list[Array], int]:
+def _without_failed(rows: list[Array], failed: Values) -> tuple[list[Array], int]:
     count = int(np.count_nonzero(failed))
     return ([row[~failed] for row in rows] if count else rows), count
 

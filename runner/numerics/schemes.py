@@ -1,4 +1,4 @@
-"""Resampling schemes. To add one, write a class here and list it in SCHEMES.
+"""Resampling schemes. To add one, write a class here and mark it with @scheme.
 
 A scheme draws resamples, and says how an estimate's variance follows from its influence values
 under the scheme's view of the data, which is what studentizing needs.
@@ -7,15 +7,16 @@ under the scheme's view of the data, which is what studentizing needs.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from runner.arrays import Array
-from runner.execution import generator
-from runner.methods.bootstrap.sample import Influence, Resample, Structure, run_starts
 from runner.numerics.distributions import Distribution
+from runner.numerics.resamples import Influence, Resample, Structure, run_starts
 from runner.numerics.series import lagged_products, window_sums, without
 
 Random = np.random.Generator
@@ -75,6 +76,18 @@ class Scheme(ABC):
         return Resample(values=deviations + self.setting.baseline[:, None])
 
 
+SCHEMES: dict[str, type[Scheme]] = {}
+SchemeType = TypeVar("SchemeType", bound=type[Scheme])
+
+
+def scheme(*names: str) -> Callable[[SchemeType], SchemeType]:
+    def register(kind: SchemeType) -> SchemeType:
+        SCHEMES.update(dict.fromkeys(names, kind))
+        return kind
+
+    return register
+
+
 def _between(units: Array, strata: Array) -> Array:
     """The variance of a sum of independent units (last axis), centred within strata."""
     counts = np.diff(strata, append=units.shape[-1])
@@ -97,6 +110,7 @@ def _within(random: Random, starts: Array, size: int, count: int) -> Array:
     ).astype(int)
 
 
+@scheme("iid", "pairs")
 class Iid(Scheme):
     summary = "rows drawn with replacement (Efron 1979)"
 
@@ -180,6 +194,7 @@ class Blocks(Scheme):
         ]
 
 
+@scheme("block")
 class Disjoint(Blocks):
     summary = "non-overlapping blocks"
 
@@ -188,6 +203,7 @@ class Disjoint(Blocks):
         return np.arange(0, self.size, self.length)
 
 
+@scheme("moving")
 class Moving(Blocks):
     summary = "moving blocks"
 
@@ -196,6 +212,7 @@ class Moving(Blocks):
         return np.arange(self.size - self.length + 1)
 
 
+@scheme("circular")
 class Circular(Blocks):
     summary = "circular blocks"
 
@@ -204,6 +221,7 @@ class Circular(Blocks):
         return np.arange(self.size)
 
 
+@scheme("stationary")
 class Stationary(Circular):
     summary = "blocks of random length (the stationary bootstrap)"
 
@@ -224,6 +242,7 @@ class Stationary(Circular):
         return None
 
 
+@scheme("tapered")
 class Tapered(Stationary):
     """Paparoditis and Politis (2001), with their trapezoid, which rises over 43% of a block."""
 
@@ -246,6 +265,7 @@ def _signs(random: Random, shape: tuple[int, int]) -> Array:
     return 2.0 * bits[: shape[0] * shape[1]].reshape(shape) - 1
 
 
+@scheme("sieve")
 class Sieve(Scheme):
     summary = "series simulated from a fitted autoregression (Bühlmann 1997)"
     generates = True
@@ -255,7 +275,7 @@ class Sieve(Scheme):
 
         super().__init__(setting)
         self.process = fit_autoregression(
-            setting.deviations, setting.basis, generator(setting.seed, "sieve")
+            setting.deviations, setting.basis, np.random.default_rng(setting.seed)
         )
         self.warm_up = self.process.warm_up
         self.most_order = min(most_order(self.size), 2 * self.process.order + 3)
@@ -297,6 +317,7 @@ class Sieve(Scheme):
         return np.array([sum_variance(each, np.array(weights), *orders) for each, weights in rows])
 
 
+@scheme("residual")
 class Residuals(Scheme):
     summary = "residuals drawn with replacement round the fitted model"
 
@@ -322,6 +343,7 @@ class Residuals(Scheme):
         return (influence.series**2).mean(axis=-1) * (influence.weights**2).sum(axis=-1)
 
 
+@scheme("wild")
 class Wild(Scheme):
     summary = "each residual kept in its place and given a random sign (Wu 1986)"
     # Webb's (2023) six values: few clusters have too few patterns of signs alone.
@@ -356,6 +378,7 @@ class Wild(Scheme):
         return self.variance(influence._replace(series=influence.series * hidden))
 
 
+@scheme("parametric")
 class Parametric(Residuals):
     summary = "values simulated from the fitted distribution"
     generates = True
@@ -370,6 +393,7 @@ class Parametric(Residuals):
         )
 
 
+@scheme("decorrelated")
 class Decorrelated(Scheme):
     summary = "principal components resampled separately, and transformed back"
     generates = True
@@ -385,19 +409,3 @@ class Decorrelated(Scheme):
             scores[random.integers(self.size, size=(count, self.size))] for scores in self.scores
         ]
         return self._of_deviations(np.einsum("ck,kbn->cbn", self.back, drawn))
-
-
-SCHEMES: dict[str, type[Scheme]] = {
-    "iid": Iid,
-    "pairs": Iid,
-    "block": Disjoint,
-    "moving": Moving,
-    "circular": Circular,
-    "stationary": Stationary,
-    "tapered": Tapered,
-    "sieve": Sieve,
-    "residual": Residuals,
-    "wild": Wild,
-    "parametric": Parametric,
-    "decorrelated": Decorrelated,
-}
