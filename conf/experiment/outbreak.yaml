@@ -11,6 +11,7 @@ model: |
   I(0) = seeded
   peak = time_max(I)
   attack_rate = 1 - final(S)
+  early_burden = integral(where(t < 40, I, 0))
 time: 200
 parameters:
   R0: {dist: lognormal, quantiles: {0.05: 1.5, 0.95: 2.8}}
@@ -23,6 +24,6 @@ statistics:
 scenarios:
   moderate: {distancing: 0.25}
   strict: {distancing: 0.4}
-sensitivity: [peak]
+sensitivity: [peak, early_burden]
 solve: {parameter: distancing, statistic: p_overload, target: 0.05, range: [0, 0.8]}
-N: 16384
+N: 4096

@@ -54,8 +54,10 @@ class Observations:
         observed = self.responses[0].observed
         return np.asarray(evaluate(observed, dict.fromkeys(observed.names, readings)))
 
-    def weight_at(self, predictor: str, x: Array, fitted: Array) -> Array:
+    def weight_at(self, predictor: str, x: Array, fitted: Array, like_rows: Array) -> Array:
         """The weight of a new reading; NaN if the weights come from other columns."""
+        if not self.root_weight_formula.names:
+            return np.ones(1) if self.root_weight is None else self.root_weight[like_rows] ** 2
         known = {predictor: x}
         if self.responses[0].observed.op == "name":
             known[self.responses[0].observed.value] = fitted
@@ -125,7 +127,7 @@ def _one_under_another(parts: list[Observations]) -> Observations:
         columns,
         joined(part.y for part in parts),
         joined(ones) if weights else None,
-        ONE,
+        RESPONSE if any(part.root_weight_formula.names for part in parts) else ONE,
         joined(part.group for part in parts),
         parts[0].groups,
         joined(part.positions for part in parts),

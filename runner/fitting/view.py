@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
-from runner.charts import Chart, Kind, Layer, Panel, thinned
-from runner.execution import cut
+from runner.arrays import Array, Values
 from runner.fitting.curves import Curves
 from runner.fitting.fit import Fitting
 from runner.fitting.observations import RESPONSE
@@ -17,9 +15,7 @@ from runner.formula.tree import variable, walk
 from runner.model.rows import groups_of
 from runner.spec.analysis import DataAnalysisSpec
 
-_PAGE = 24
-_MOST_OVERLAID = 6
-_MOST_COLORS = 12
+MOST_LINES = 12
 
 
 class Band(NamedTuple):
@@ -44,28 +40,72 @@ class CurveView:
                 self.fitting.table.require(name, f"plot.{key}")
 
     @cached_property
-    def predictor(self) -> str | None:
-        """The one column that varies within the curves, if there is just one."""
+    def _varying(self) -> list[str]:
+        """The model's columns that vary within a group, the one with the most values first."""
         data = self.fitting.data
-        names = [name for name in data.columns if name in data.predicted.names - {RESPONSE.value}]
+        names = [name for name in data.columns if name in data.predicted.names]
         if len(names) > 1:
             first_rows = data.starts[data.group]
             names = [n for n in names if (data.columns[n] != data.columns[n][first_rows]).any()]
-        return names[0] if len(names) == 1 and not names[0].startswith("`") else None
+            names.sort(
+                key=lambda name: (name.startswith("`"), -np.unique(data.columns[name][:5000]).size)
+            )
+        return names
 
     @cached_property
-    def column(self) -> str | None:
-        chosen = self.spec.plot.x
-        chosen = chosen or (self.spec.time if self.fitting.model.ode.rates else None)
-        return self.fitting.table.require(chosen, "plot.x") if chosen else self.predictor
+    def _chosen(self) -> str | None:
+        name = self.spec.plot.x or (self.spec.time if self.fitting.model.ode.rates else None)
+        if name:
+            return self.fitting.table.require(name, "plot.x")
+        return next((name for name in self._varying if not name.startswith("`")), None)
+
+    @cached_property
+    def _lines(self) -> tuple[Array, Array] | None:
+        """Rows of a group that agree in the other columns lie on one line: each row's line, and
+        each line's first row. None if the lines would be too many to draw.
+        """
+        data = self.fitting.data
+        if self._chosen not in self._varying:
+            return None
+        lines = data.group
+        for name in (name for name in self._varying if name != self._chosen):
+            codes, distinct = pd.factorize(data.columns[name])
+            lines = pd.factorize(lines * len(distinct) + codes)[0]
+        _, first_rows, lines = np.unique(lines, return_index=True, return_inverse=True)
+        most = np.bincount(data.group[first_rows]).max()
+        return (
+            None
+            if most > MOST_LINES or (most > 1 and 3 * len(first_rows) > len(lines))
+            else (lines, first_rows)
+        )
 
     @property
-    def has_curves(self) -> bool:
-        return (
-            len(self.fitting.data.responses) == 1
-            and self.predictor is not None
-            and self.column == self.predictor
+    def predictor(self) -> str | None:
+        """The column along which smooth curves can be drawn."""
+        return self._chosen if self._lines else None
+
+    @property
+    def column(self) -> str | None:
+        return self._chosen if self.spec.plot.x or self._lines else None
+
+    @property
+    def first_rows(self) -> Array:
+        return self._lines[1] if self._lines else np.empty(0, dtype=int)
+
+    @cached_property
+    def line_groups(self) -> Array:
+        return self.fitting.data.group[self.first_rows]
+
+    def drawn_lines(self, groups: Values) -> Array:
+        return np.flatnonzero(
+            np.isin(self.line_groups, groups) & (self.line_groups < self.spec.plot.curves)
         )
+
+    @cached_property
+    def _extents(self) -> pd.DataFrame:
+        assert self._lines and self.x is not None
+        columns = {"x": self.x, "positive": np.where(self.x > 0, self.x, np.nan)}
+        return pd.DataFrame(columns, copy=False).groupby(self._lines[0]).agg(["min", "max"])
 
     @cached_property
     def x(self) -> Array | None:
@@ -97,177 +137,43 @@ class CurveView:
         groups = groups_of(self.fitting.table, [name], "plot.color")
         return groups.codes[self.fitting.data.positions], groups.labels
 
-    def grid(self, groups: Array, points: int = 120) -> Array:
-        """Places along each group's range of the predictor."""
-        data = self.fitting.data
-        x = data.columns[self.predictor or ""][data.padded_rows(groups)[0]]
+    def grid(self, lines: Array, points: int = 120) -> Array:
+        """Places along each line's range of the predictor."""
+        low, high, lowest_positive, _ = self._extents.to_numpy()[lines].T
         if not self.log_x:
-            return np.linspace(x.min(axis=0), x.max(axis=0), points)
-        lowest = np.nan_to_num(np.fmin.reduce(np.where(x > 0, x, np.nan)), nan=1.0)
-        grid = np.geomspace(lowest, np.maximum(x.max(axis=0), lowest), points)
-        return np.concatenate([np.minimum(x.min(axis=0, keepdims=True), lowest), grid])
-
-    def along(self, groups: Array, x: Array) -> Curves:
-        """The groups' curves at other values of the predictor."""
-        data = self.fitting.data
-        columns = {name: values[data.starts[groups]][None] for name, values in data.columns.items()}
-        return Curves(
-            self.fitting.form, columns | {self.predictor or "": x}, np.zeros_like(x), None
+            return np.linspace(low, high, points)
+        lowest = np.nan_to_num(lowest_positive, nan=1.0)
+        return np.vstack(
+            [np.minimum(low, lowest), np.geomspace(lowest, np.maximum(high, lowest), points)]
         )
+
+    def columns_along(self, lines: Array, x: Array) -> dict[str, Array]:
+        columns = self.fitting.data.columns.items()
+        return {name: values[self.first_rows[lines]][None] for name, values in columns} | {
+            self.predictor or "": x
+        }
+
+    def along(self, lines: Array, x: Array) -> Curves:
+        """The lines at other values of the predictor."""
+        return Curves(self.fitting.form, self.columns_along(lines, x), np.zeros_like(x), None)
+
+    def weight_along(self, lines: Array, x: Array, fitted: Array) -> Array:
+        return self.fitting.data.weight_at(self.predictor or "", x, fitted, self.first_rows[lines])
 
     def band_table(self, bands: dict[int, Band]) -> pd.DataFrame:
         columns = dict(
             zip(Band._fields, map(np.concatenate, zip(*bands.values(), strict=True)), strict=True)
         )
-        labels = self.fitting.data.groups.labels[list(bands)]
+        data, rows = (
+            self.fitting.data,
+            np.repeat(self.first_rows[list(bands)], len(columns["x"]) // len(bands)),
+        )
+        keys = {"group": data.groups.labels[data.group[rows]]}
+        if len(data.responses) > 1:
+            keys["response"] = np.array([each.label for each in data.responses])[
+                data.response_codes[rows]
+            ]
+        others = [name for name in self._varying if name not in (self.predictor, RESPONSE.value)]
         return pd.DataFrame(
-            {"group": np.repeat(labels, len(columns["x"]) // len(bands))} | columns, copy=False
+            keys | {f"at.{name}": data.columns[name][rows] for name in others} | columns, copy=False
         )
-
-    def charts(self, bands: dict[int, Band], fitted: Array, outlier: Array) -> list[Chart]:
-        return _Drawing(self, bands, fitted, outlier).charts()
-
-
-@dataclass(frozen=True)
-class _Drawing:
-    view: CurveView
-    bands: dict[int, Band]
-    fitted: Array
-    outlier: Array
-
-    @property
-    def x(self) -> Array:
-        return self.fitted if self.view.x is None else self.view.x
-
-    @property
-    def level(self) -> str:
-        return f"{100 * self.view.spec.level:g}%"
-
-    def _rows(self, group: int) -> Array:
-        data = self.view.fitting.data
-        return data.starts[group] + np.arange(data.sizes[group])
-
-    def _panel(self, layers: list[Layer], title: str = "", y_label: str = "") -> Panel:
-        view, response = (
-            self.view,
-            ", ".join(each.label for each in self.view.fitting.data.responses),
-        )
-        x_label = view.spec.plot.x_label or view.column or f"Fitted {response}"
-        return Panel(
-            x_label, y_label or view.spec.plot.y_label or response, layers, title, view.log_x
-        )
-
-    def _points(self, rows: Array, y: Array, named: bool) -> list[Layer]:
-        x, flagged, rows = self.x, rows[self.outlier[rows]][:200], rows[thinned(len(rows))]
-        layers = [Layer("points", x[rows], y[rows])]
-        if self.view.colors:
-            codes, labels = self.view.colors
-            names = labels if named and len(labels) <= _MOST_COLORS else [""] * _MOST_COLORS
-            keys = np.where(codes[rows] < 0, -1, codes[rows] % _MOST_COLORS)
-            layers = [
-                Layer(
-                    "points",
-                    x[rows[keys == key]],
-                    y[rows[keys == key]],
-                    label=names[key] * (key >= 0),
-                    role=key if key >= 0 else "reference",
-                )
-                for key in np.unique(keys).tolist()
-            ]
-        if flagged.size:
-            layers.append(
-                Layer("points", x[flagged], y[flagged], label="Possible outlier", role="alert")
-            )
-        return layers
-
-    def _curve(self, group: int, named: bool) -> list[Layer]:
-        band = self.bands.get(group)
-        if band is None:
-            rows = self._rows(group)
-            rows = rows[np.argsort(self.x[rows])][thinned(len(rows))]
-            data, others = (
-                self.view.fitting.data,
-                self.view.fitting.data.predicted.names - {self.view.column},
-            )
-            keys = [
-                values[rows]
-                for name, values in data.columns.items()
-                if name in others and self.view.x is not None
-            ]
-            codes = np.unique([np.zeros(len(rows)), *keys], axis=1, return_inverse=True)[1].ravel()
-            # Rows that agree in the other columns lie on one curve, unless there are too many such
-            # sets.
-            kind: Kind = "line" if codes.max() < min(_MOST_COLORS, len(rows) / 3) else "points"
-            codes *= kind == "line"
-            return [
-                Layer(kind, self.x[own], self.fitted[own], label="Fit" * named, role="result")
-                for own in (rows[codes == code] for code in np.unique(codes))
-            ]
-        layers = [
-            Layer(
-                "band", band.x, band.ci_low, band.ci_high, f"{self.level} band" * named, "result"
-            ),
-            Layer("line", band.x, band.fitted, label="Fit" * named, role="result"),
-        ]
-        if named and np.isfinite(band.prediction_low).any():
-            layers.append(
-                Layer(
-                    "line",
-                    band.x,
-                    band.prediction_low,
-                    label=f"{self.level} prediction",
-                    role="reference",
-                )
-            )
-            layers.append(Layer("line", band.x, band.prediction_high, role="reference"))
-        return layers
-
-    def _overlaid(self) -> Chart:
-        data, layers = self.view.fitting.data, []
-        for group, label in enumerate(data.groups.labels):
-            rows = self._rows(group)[thinned(data.sizes[group])]
-            if band := self.bands.get(group):
-                layers.append(Layer("band", band.x, band.ci_low, band.ci_high, role=group))
-                layers.append(Layer("line", band.x, band.fitted, role=group))
-            layers.append(Layer("points", self.x[rows], data.y[rows], label=label, role=group))
-        return Chart("fit", f"The fitted curves, with {self.level} bands.", [self._panel(layers)])
-
-    def _pages(self) -> list[Chart]:
-        data, pages = self.view.fitting.data, []
-        labels = data.groups.labels
-        for page in cut(min(len(labels), self.view.spec.plot.curves), _PAGE):
-            panels = [
-                self._panel(
-                    [*self._curve(g, False), *self._points(self._rows(g), data.y, False)], labels[g]
-                )
-                for g in range(page.start, page.start + page.size)
-            ]
-            caption = (
-                f"Curves {page.start + 1} to {page.start + page.size} of {len(labels):,}, with "
-                f"{self.level} bands."
-            )
-            pages.append(Chart(f"curves_{page.number + 1:02}", caption, panels, share_y=True))
-        return pages
-
-    def charts(self) -> list[Chart]:
-        data = self.view.fitting.data
-        every = np.arange(len(data.y))
-        if len(data.groups) == 1:
-            layers = [*self._curve(0, True), *self._points(every, data.y, True)]
-            charts = [Chart("fit", "The data and the fitted curve.", [self._panel(layers)])]
-        elif len(data.groups) <= _MOST_OVERLAID and self.bands and not self.view.colors:
-            charts = [self._overlaid()]
-        else:
-            charts = self._pages()
-        weighted = data.root_weight is not None
-        residuals = (data.y - self.fitted) * (data.root_weight if weighted else 1)
-        layers = [Layer("hline", y=[0.0], role="reference"), *self._points(every, residuals, True)]
-        panel = self._panel(layers, y_label="Weighted residual" if weighted else "Residual")
-        return [
-            *charts,
-            Chart(
-                "residuals",
-                "Residuals. A pattern here means that the model misses something.",
-                [panel],
-            ),
-        ]

@@ -112,6 +112,12 @@ class Autoregression:
         return len(self.coefficients) // len(self.innovations)
 
     @property
+    def is_at_limit(self) -> bool:
+        return _largest_root(self.coefficients) > 0.9999 * persistence_limit(
+            self.innovations.shape[1]
+        )
+
+    @property
     def warm_up(self) -> int:
         """Steps after which the start is forgotten."""
         root = max(_largest_root(self.coefficients), 0.1)
@@ -134,9 +140,14 @@ class Autoregression:
         )
 
 
+def persistence_limit(size: int) -> float:
+    """A series cannot tell a root above this from a unit root, under which it has no mean."""
+    return max(1 - 8 / size, 0.85)
+
+
 def _stationary(coefficients: Array, size: int) -> Array:
     columns = coefficients.shape[1]
-    shrink = min((1 - 1 / size) / max(_largest_root(coefficients), 1e-9), 1.0)
+    shrink = min(persistence_limit(size) / max(_largest_root(coefficients), 1e-9), 1.0)
     return coefficients * shrink ** (1 + np.arange(len(coefficients)) // columns)[:, None]
 
 

@@ -20,6 +20,7 @@ from runner.findings import (
     estimate_columns,
     stacked,
 )
+from runner.fitting.drawing import curve_charts
 from runner.fitting.view import Band
 from runner.methods.bootstrap import charts
 from runner.methods.bootstrap.analysis import Analysis
@@ -124,7 +125,7 @@ class Bootstrapper:
         if self.models:
             findings.notes[:0] = self.models.fitting.data.notes
             view, values = self.models.view, self.models.fitted
-            findings.charts += view.charts(bands, values, np.zeros(len(values), dtype=bool))
+            findings.charts += curve_charts(view, bands, values)
             findings.tables |= {"curve": view.band_table(bands)} if bands else {}
             findings.tables |= self.models.fitting.data.tables
         for coverage in [each for _, _, each in outcomes if each][:1]:

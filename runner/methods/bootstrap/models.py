@@ -156,11 +156,11 @@ class ModelSamples:
         points = points[:, :_BAND_RESAMPLES]
         points = np.hstack([sample.refits.point, points[:, np.isfinite(points).all(axis=0)]])
         for group, rows in sample.layout.items():
-            if self.view.has_curves and group < self.spec.plot.curves:
-                x = self.view.grid(np.array([group]), 60)
-                curves = self.view.along(np.array([group]), x).fitted(points[rows])
+            for line in self.view.drawn_lines(group)[:, None]:
+                x = self.view.grid(line, 60)
+                curves = self.view.along(line, x).fitted(points[rows])
                 ends = np.sort(curves, axis=1)[
                     :, (np.array([tail, 1 - tail]) * curves.shape[1]).astype(int)
                 ]
-                bands[group] = Band(x[:, 0], curves[:, 0], *ends.T, *np.full((2, len(x)), np.nan))
+                bands[line[0]] = Band(x[:, 0], curves[:, 0], *ends.T, *np.full((2, len(x)), np.nan))
         return bands

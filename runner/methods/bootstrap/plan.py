@@ -237,6 +237,12 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
     scheme = kind(replace(setting, seed=spec.seed))
     if isinstance(scheme, schemes.Sieve):
         reasons.append(f"AIC chose an autoregression of order {scheme.process.order}.")
+        if scheme.process.is_at_limit:
+            cautions.append(
+                "The series wanders, or cycles, for so long that it may have a unit root or a "
+                "missed "
+                "trend or season. The interval assumes not, and is too short if it has."
+            )
     within = " within each stratum" * (structure.strata is not None)
     lead = f"Scheme {name}: {scheme.summary}{within}{f', because {why}' if why else ''}."
     return Plan(sample, name, scheme, [lead, *reasons], cautions)

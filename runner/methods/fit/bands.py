@@ -1,6 +1,7 @@
 """Confidence and prediction bands, by the delta method."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,25 +14,25 @@ from runner.methods.fit.batch import Batch
 class Bands:
     view: CurveView
     batch: Batch
-    # Positions in the batch.
-    curves: Array
+    lines: Array
 
-    @property
-    def groups(self) -> Array:
-        return self.batch.fit.groups[self.curves]
+    @cached_property
+    def curves(self) -> Array:
+        """Each line's position in the batch."""
+        return np.searchsorted(self.batch.fit.groups, self.view.line_groups[self.lines])
 
     def fitted(self, x: Array) -> Array:
-        return self.view.along(self.groups, x).fitted(self.batch.fit.point[:, self.curves])
+        return self.view.along(self.lines, x).fitted(self.batch.fit.point[:, self.curves])
 
     def at(self, x: Array, readings: int = 1) -> Band:
         """The prediction band is for the mean of this many new readings."""
         fit, uncertainty, chosen = self.batch.fit, self.batch.uncertainty, self.curves
         fitted, jacobian = (
             self.fitted(x),
-            self.view.along(self.groups, x).jacobian(fit.point[:, chosen]),
+            self.view.along(self.lines, x).jacobian(fit.point[:, chosen]),
         )
         loadings = np.einsum("png,pkg->kng", jacobian, uncertainty.spread.root[:, :, chosen])
-        weight = self.view.fitting.data.weight_at(self.view.predictor or "", x, fitted)
+        weight = self.view.weight_along(self.lines, x, fitted)
         critical = np.where(self.batch.usable, uncertainty.critical, np.nan)[chosen]
         curve, new = (
             critical * np.sqrt((loadings**2).sum(axis=0) + noise)
@@ -42,11 +43,12 @@ class Bands:
 
 def drawn_bands(view: CurveView, batches: list[Batch]) -> dict[int, Band]:
     found: dict[int, Band] = {}
-    for batch in batches if view.has_curves else ():
-        curves = np.flatnonzero((batch.fit.groups < view.spec.plot.curves) & ~batch.fit.failed)
-        if curves.size:
-            bands = Bands(view, batch, curves)
-            band = bands.at(view.grid(bands.groups))
-            for place, group in enumerate(bands.groups):
-                found[group] = Band(*(values[:, place] for values in band))
+    for batch in batches:
+        lines = view.drawn_lines(batch.fit.groups[~batch.fit.failed])
+        if lines.size:
+            band = Bands(view, batch, lines).at(view.grid(lines))
+            found |= {
+                line: Band(*(values[:, place] for values in band))
+                for place, line in enumerate(lines)
+            }
     return dict(sorted(found.items()))

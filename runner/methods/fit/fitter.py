@@ -6,6 +6,7 @@ import pandas as pd
 from runner.errors import InputError, counted
 from runner.execution import Executor
 from runner.findings import Findings
+from runner.fitting.drawing import curve_charts
 from runner.fitting.fit import Fitting
 from runner.fitting.observations import observations
 from runner.fitting.quantities import quantities
@@ -40,7 +41,7 @@ class Fitter:
         self.view = CurveView(spec, self.fitting)
         if spec.reference:
             check_reference(spec.reference, self.fitting, self.quantities)
-        if spec.unknowns and not self.view.has_curves:
+        if spec.unknowns and len(self.view.line_groups) != np.count_nonzero(data.sizes):
             raise InputError("unknowns: a standard curve needs a model with one predictor.")
 
     def run(self, executor: Executor) -> Findings:
@@ -70,8 +71,8 @@ class Fitter:
                 f"{counted(flagged, 'possible outlier')} flagged in residuals.csv, and kept."
             )
 
-        findings.charts = self.view.charts(
-            bands, *(residuals[c].to_numpy() for c in ("fitted", "outlier"))
+        findings.charts = curve_charts(
+            self.view, bands, *(residuals[c].to_numpy() for c in ("fitted", "outlier"))
         )
         potency = potency_index(self.quantities)
         if len(data.groups) == 1:
@@ -88,7 +89,9 @@ class Fitter:
         if spec.reference and potency is not None:
             parts += potency_ratios(fitting, batches, potency, spec.reference)
         for batch in batches if spec.unknowns else ():
-            bands = Bands(self.view, batch, np.arange(len(batch.fit.groups)))
+            bands = Bands(
+                self.view, batch, np.flatnonzero(np.isin(self.view.line_groups, batch.fit.groups))
+            )
             readings = read_unknowns(bands, spec.unknowns)
             parts.append(tables.rows_of(readings, groups.labels, batch.fit.groups))
         return groups.with_parts(tables.in_group_order(parts))

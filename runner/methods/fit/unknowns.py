@@ -18,7 +18,7 @@ def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) 
 
 
 def read_unknowns(bands: Bands, unknowns: Mapping[str, list[float]]) -> list[Estimate]:
-    grid = bands.view.grid(bands.groups, 400)
+    grid = bands.view.grid(bands.lines, 400)
     return [_read(bands, grid, name, readings) for name, readings in unknowns.items()]
 
 

@@ -21,6 +21,7 @@ from runner.findings import (
     estimate_columns,
     stacked,
 )
+from runner.fitting.drawing import curve_charts
 from runner.fitting.fit import Fitting
 from runner.fitting.observations import observations
 from runner.fitting.quantities import quantities
@@ -146,7 +147,7 @@ class PosteriorSampler:
         if bands:
             findings.tables["curve"] = self.view.band_table(bands)
         findings.charts = [
-            *self.view.charts(bands, fitted, np.zeros(len(fitted), dtype=bool)),
+            *curve_charts(self.view, bands, fitted),
             *posterior_charts(found, titles),
         ]
         return findings
@@ -158,19 +159,15 @@ class PosteriorSampler:
         inputs = posterior.inputs(posterior.natural(z[:, thinned(z.shape[1], _BAND_DRAWS)]))
         point, tail, bands = np.array(list(inputs.values())), (1 - self.spec.level) / 2, {}
         for group, rows in target.layout.items():
-            if view.has_curves and group < self.spec.plot.curves:
-                x = view.grid(np.array([group]), 60)
-                curves = view.along(np.array([group]), x).fitted(point[rows])
+            for line in view.drawn_lines(group)[:, None]:
+                x = view.grid(line, 60)
+                curves = view.along(line, x).fitted(point[rows])
                 typical = {
                     name: np.median(values[data.rows_of(group)])
                     for name, values in self.noise.columns.items()
                 }
-                values = (
-                    typical
-                    | inputs
-                    | {view.predictor or "": x}
-                    | {ROOT_WEIGHT.value: np.sqrt(data.weight_at(view.predictor or "", x, curves))}
-                )
+                values = typical | view.columns_along(line, x) | inputs
+                values[ROOT_WEIGHT.value] = np.sqrt(view.weight_along(line, x, curves))
                 scale, trials = (
                     evaluate(each, values) for each in (self.noise.scale, self.noise.trials)
                 )
@@ -181,7 +178,7 @@ class PosteriorSampler:
                     np.median(trials),
                     self.spec.df,
                 )
-                bands[group] = Band(
+                bands[line[0]] = Band(
                     x[:, 0],
                     *_quantiles(curves, [0.5, tail, 1 - tail]),
                     *_quantiles(new, [tail, 1 - tail]),

@@ -29,6 +29,8 @@ def outputs_of_interest(case: Case) -> dict[Node, list[float]]:
     ):
         named = [node for node in walk(formula, stop=case.label) if case.label(node)]  # type: ignore[arg-type]
         sides = sorted(formula.args, key=lambda side: side.op == "number")
+        if formula.op in ("equal", "not_equal") and sides[0].op == "name":
+            continue
         if formula.op in COMPARISONS and sides[1].op == "number":
             found.setdefault(sides[0], []).append(sides[1].value)
         else:
@@ -49,7 +51,11 @@ def output_charts(study: Study) -> list[Chart]:
         values = values[np.isfinite(values)]
         if not values.size:
             continue
-        label = study.spec.plot.y_label or study.case.label(formula) or "Output"
+        label = (
+            (not study.spec.plot.y and study.spec.plot.y_label)
+            or study.case.label(formula)
+            or "Output"
+        )
         marks = [Layer("vline", thresholds, label="Threshold", role="alert")] * bool(thresholds)
         ranks = np.union1d(thinned(values.size, 300), np.arange(values.size)[-100:])
         below = Layer("steps", values[ranks], (ranks + 1) / values.size, role="result")
