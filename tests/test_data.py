@@ -43,6 +43,13 @@ SAVINGS = {
     "blank rows": CLEAN.replace("\n", "\n\n,\n"),
     "trailer": CLEAN + "\nSource: our lab, bench 2, Tuesday\n",
     "totals": CLEAN + "Total,6.251\n",
+    "a block of summaries": "id,"
+    + CLEAN.replace("\n", "\na,")[:-2]
+    + "\nMean,3,6\nSD,1,2\nCV%,33,33\nN,4,4\n",
+    "subtotals": "id,"
+    + CLEAN.replace("\n", "\na,")[:-2].replace("a,2.0", "Mean,1,1\nb,2.0")
+    + "Mean,2,2\n",
+    "one unit": CLEAN.replace("effect\n", "effect\n,mV\n"),
     "padding and case": CLEAN.replace("dose,effect", " Dose , EFFECT ").replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "separator hint": "sep=;\n" + GERMAN,
@@ -86,6 +93,8 @@ def test_encodings(read, encoding, name):
         ("x y z\n1 2 3\n2 4\n3 4 5\n", "row 3: a cell is missing"),
         ("x,y\n03/04/2020,1\n05/04/2020,2\n", "data.dates"),
         ("x,y\n1,310\n2,-99.99\n3,312\n4,-99.99\n5,315\n", "data.missing: -99.99"),
+        ("x;y\n1;1.200\n2;980\n", "data.decimal"),
+        ("x,y\n23:00:00,1\n01:00:00,2\n", "past midnight"),
         ("x,y\n1,inf\n", "finite"),
         ("x,y,y\n1,2,3\n", "more than one"),
         ("x,y\n1,2\n\nPlate 2\nx,y\n3,4\n", "data.range"),
@@ -266,3 +275,36 @@ class TestInstrumentAndAgencyFiles:
             [9, sum(float(line.split("\t")[3]) for line in lines)]
         )
         assert self.summary("spectramax190_utf16.txt", "Time") == [9, 15 * 36]
+
+
+def test_other_columns_do_not_change_a_reading(read):
+    assert read('x,y,who\n1,2.125,"3,4"\n2,4.251,\n', "y") == [[2.125, 4.251]]
+    assert (
+        len(read("id,x,y\nA,1,2\n\nB,pre,BLQ\nB,1,5\n", "x", "y", missing=["pre", "BLQ"])[0]) == 3
+    )
+
+
+def test_columns_of_dates_share_an_origin(read):
+    dosed, sampled = read(
+        "a,b\n2024-01-01,2024-01-03 12:00\n2024-01-05,2024-01-09\n", "a", "b", time_unit="days"
+    )
+    assert list(np.subtract(sampled, dosed)) == [2.5, 4]
+    assert read("t\nJan-24\nJul-24\nJan-25\n", "t")[0] == approx([2024, 2024.5, 2025], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("flags", "where"), [(["", "bad", None], 'f != "bad"'), ([None, 1, 0], "f != 1")]
+)
+def test_where_keeps_unmarked_rows(flags, where):
+    data = {"path": None, "columns": {"x": [1, 10, 100], "f": flags}, "where": where}
+    assert only(bootstrap("sum(x)", data, N=50))["estimate"] == 101
+
+
+def test_whole_numbers_inside_a_grid_are_readings(tmp_path):
+    (tmp_path / "d.csv").write_text(",1,2,3\nA,1200,1201,9\nB,1,2,3\nC,5,5,5\n")
+    assert (
+        only(bootstrap("count(y)", {"path": str(tmp_path / "d.csv"), "grid": "y"}, N=50))[
+            "estimate"
+        ]
+        == 9
+    )

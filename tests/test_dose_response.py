@@ -251,3 +251,27 @@ def test_library_models_find_their_own_ranges(call):
 
 def test_every_library_model_is_tested():
     assert {call.partition("(")[0] for call in LIBRARY_CASES} | {"hill", "hill_log"} == set(LIBRARY)
+
+
+def test_the_profile_leaves_a_step_for_a_curve_that_fits_as_well():
+    found = rows(runner.run("plate"), "weak").loc["ec50"]
+    assert (
+        found["verdict"] == "not_estimable"
+        and found["ci_low"] < 4e-5
+        and np.isnan(found["ci_high"])
+    )
+
+
+def test_a_fit_that_would_overflow_says_how_to_avoid_it():
+    data = {"x": np.arange(2000, 2010), "y": [12.1, 8.0, 5.7, 4.2, 3.4, 2.8, 2.5, 2.3, 2.2, 2.1]}
+    assert "x - 2000" in rows(fit("y = exp_decay(x)", data)).loc["rate", "note"]
+    assert rows(fit("y = exp_decay(x - 2000)", data)).loc["rate", "estimate"] == approx(
+        0.508, abs=1e-3
+    )
+
+
+def test_a_sigma_that_the_scatter_belies():
+    assert (
+        "larger than sigma"
+        in rows(fit("y = hill(dose)", plate([10]), sigma=0.1)).loc["ec50", "note"]
+    )

@@ -28,8 +28,16 @@ def verify_command(request: Request) -> int:
         Path(request.only_path("run folder")),
         load_functions(request.functions_file),
     )
-    differs = False
-    for run in _runs(folder):
+    manifest, runs = read_manifest(folder), _runs(folder)
+    failed = manifest.get("failures", [])
+    lost = manifest.get("jobs", 1) - len(runs) - len(failed)
+    differs = lost > 0
+    for line in [
+        *(f"Not checked, as it failed: {each}" for each in failed),
+        *[f"{lost} of the finished jobs are missing."] * differs,
+    ]:
+        print(printable(line))
+    for run in runs:
         outcome = verify(run, placement_of(request.fixed)[0], functions)
         differs |= bool(outcome.differences)
         print(f"{run}: {'differs' if outcome.differences else 'the data and the numbers match'}.")

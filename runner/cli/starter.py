@@ -108,7 +108,8 @@ def new_command(request: Request) -> int:
         raise InputError(f"Give the data too: python -m runner new data.csv method={method}")
     target = Path(files[0] if files else f"{Path(data).stem if data else 'simulation'}.yaml")
     fields = _about_data(data, target, method) if data and method != "simulate" else {}
-    text = f"{_HEADING.format(file=target)}method: {method}\n{_BODIES[method].format(**fields)}"
+    quoted = f'"{target}"' if " " in str(target) else target
+    text = f"{_HEADING.format(file=quoted)}method: {method}\n{_BODIES[method].format(**fields)}"
     try:
         with target.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -116,5 +117,5 @@ def new_command(request: Request) -> int:
         raise InputError(
             f"{target} exists already. Name another: python -m runner new {data or ''} other.yaml"
         ) from None
-    print(f"Wrote {target}. Edit it, then run: python -m runner {target}")
+    print(f"Wrote {target}. Edit it, then run: python -m runner {quoted}")
     return 0

@@ -24,6 +24,8 @@ _DATE_LIKE = re.compile(
     rf"|(?:\w+,? )?(?:\d+\w*[-. ]*)?{_MONTH}[-. ,]+\d",
     re.I,
 )
+# The hint from a file of semicolons that shows neither decimal mark for certain.
+EITHER = "either"
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -43,7 +45,14 @@ def to_durations(cells: Array, reject: Reject) -> pd.Series:
     for place, cell in enumerate(cells):
         if not looks_like_clock(cell) or cell.count(":") < 2:
             reject(place, "could be hours or minutes. Write times in full, as h:mm:ss.")
-    return pd.Series(pd.to_timedelta(cells))
+    durations = pd.Series(pd.to_timedelta(cells))
+    hours = durations.dt.total_seconds().to_numpy() / 3600
+    if 12 <= hours[0] <= hours.max() < 24 and (np.diff(hours) < -12).any():
+        reject(
+            int(np.argmax(np.diff(hours) < -12)) + 1,
+            "seems to be past midnight. Give the date too, or the time elapsed.",
+        )
+    return durations
 
 
 def decimal_mark(cell: str) -> str | None:
@@ -66,7 +75,13 @@ def to_numbers(cells: Array, decimal: str | None, hint: str | None, reject: Reje
                 "list it under data.missing."
             )
             reject(place, problem)
-        if mark is None and "," in text:
+        if mark == EITHER and "." in text:
+            reject(
+                place,
+                "is ambiguous. Set data.decimal to point if its point is a decimal mark, or to "
+                "comma if it separates thousands.",
+            )
+        if mark in (None, EITHER) and "," in text:
             reject(
                 place,
                 "is ambiguous. Set data.decimal to comma if its comma is a decimal mark, "
@@ -113,4 +128,13 @@ def _dates(cells: pd.Series, day_first: bool) -> pd.Series:
     with warnings.catch_warnings():
         # pandas warns when the first cell overrules `dayfirst`, which is what is wanted here.
         warnings.simplefilter("ignore", UserWarning)
-        return pd.to_datetime(cells, dayfirst=day_first, errors="coerce", utc=True)
+        # Excel shows a month as Jan-24, and drops the time from a date at midnight.
+        form = (
+            "%b-%y"
+            if re.fullmatch(r"[A-Za-z]{3}-\d\d", cells[0])
+            else "ISO8601"
+            if re.match(r"\d{4}-\d\d-\d\d", cells[0])
+            else None
+        )
+        dates = pd.to_datetime(cells, format=form, dayfirst=day_first, errors="coerce", utc=True)
+    return dates.where(dates.dt.year > 1000)

@@ -11,6 +11,9 @@ from runner.errors import InputError
 from runner.text import from_cell
 
 _HEAD_ROWS = 300
+_UNIT = re.compile(
+    r"[(\[°%].*|.+/.+|[pnuµμmcdk]?(M|mol|g|[Ll]|m|s|V|A|Pa|Hz|W)|h|hr|min|days?|pp[mb]|mmHg|AU|OD|R[FL]U"
+)
 Grid = Sequence[Sequence[str]]
 
 
@@ -115,11 +118,12 @@ def find_layout(
     return best
 
 
-def is_wordy(row: Sequence[str], numeric: Collection[int]) -> bool:
+def is_wordy(row: Sequence[str], numeric: Collection[int], missing: Collection[str] | None) -> bool:
     """Whether a row has words, such as units or headings, where the table has numbers."""
-    filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in MISSING}
+    blanks = {*MISSING, *(missing or ())}
+    filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in blanks}
     if any(re.match(r"[<>~]?\s*[-+]?[.,]?\d(?!/)", cell) for cell in filled.values()):
         return False
     words = {cell for place, cell in filled.items() if place in numeric}
     # One word over a column of numbers could as well be a reading such as "ND".
-    return len(words) > 1 or any(word[0] in "([" for word in words)
+    return len(words) > 1 or any(map(_UNIT.fullmatch, words))

@@ -88,7 +88,10 @@ def _from_file(
     if is_map and (grids := reshape.grids_of(sheets)):
         return reshape.map_of_grids(grids, path.name, spec)
     return parsed_table(
-        find_layout(sheets, wanted, spec.names), spec, as_text=bool(spec.wide or spec.map or is_map)
+        find_layout(sheets, wanted, spec.names),
+        spec,
+        wanted,
+        as_text=bool(spec.wide or spec.map or is_map),
     )
 
 

@@ -25,13 +25,15 @@ def _wide_places(table: Table, wide: Wide, wanted: Collection[str]) -> list[int]
     else:
         chosen = []
         for entry in wide.columns:
+            keys = [name_key(name) for name in table.columns]
             ends = (
-                [entry] if table.find(entry) else re.split(r"\s*(?::|\.\.)\s*", entry, maxsplit=1)
+                [entry]
+                if name_key(entry) in keys
+                else re.split(r"\s*(?::|\.\.)\s*", entry, maxsplit=1)
             )
-            first, last = (
-                table.columns.index(table.require(end, "data.wide.columns"))
-                for end in (ends[0], ends[-1])
-            )
+            for end in (end for end in ends if name_key(end) not in keys):
+                table.require(end, "data.wide.columns")
+            first, last = keys.index(name_key(ends[0])), keys.index(name_key(ends[-1]))
             chosen += list(names[first : last + 1])
     places = [
         place
@@ -83,6 +85,8 @@ def _grids_in(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, pd.DataFrame
                 or not "".join(heading[left + 1 : left + 3]).isdecimal()
             ):
                 continue
+            if heading[left].upper() in _PLATE_ROWS and below[left].upper() != "A":
+                continue  # a row of whole numbers inside a grid
             numbers: list[int] = []
             for cell in heading[left + 1 :]:
                 if not cell.isdecimal() or (numbers and int(cell) != numbers[-1] + 1):
@@ -99,6 +103,12 @@ def _grids_in(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, pd.DataFrame
                 )
             ):
                 if [cell.upper() for cell in row[left : left + 1]] != [letter]:
+                    for later in cells[top + offset + 2 : top + offset + 4]:
+                        if later[left : left + 1] == [letter] and "".join(row):
+                            raise InputError(
+                                f"data.grid: row {top + offset + 2} lies inside a grid but has no "
+                                "letter. A grid must hold one reading for each well."
+                            )
                     break
                 values = [*row[left + 1 :], *[""] * len(numbers)]
                 wells += [
@@ -184,6 +194,8 @@ def with_map(table: Table, plate_map: Table) -> Table:
     }
     for name in added.keys() & set(table.columns) - {"row", "column"}:
         raise InputError(f"data.map: both files have a column '{name}'.")
+    if unread := len(keys[1]) - np.unique(places[places >= 0]).size:
+        table.notes.append(f"{unread:,} of the wells on the map have no reading.")
     if (places < 0).any():
         table.notes.append(
             f"{np.count_nonzero(places < 0):,} readings are of wells that are not on the map, and "

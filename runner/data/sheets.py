@@ -170,7 +170,8 @@ def within_range(sheet: Sheet, separator: str, cells: str) -> Sheet:
         slice(max(column(match[1]) - 1, 0), column(match[3]) or None),
     )
     rows, text = sheet.rows(separator)[: int(match[4]) if match[4] else None], io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
+    separator = separator.strip(" ") or "\t"
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(
         row[across] if number >= first_row else [] for number, row in enumerate(rows)
     )
-    return Sheet(sheet.name, text.getvalue(), (",",))
+    return Sheet(sheet.name, text.getvalue(), (separator,))

@@ -31,6 +31,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # For a column of stacked cells: the column that says where in the row each came from.
     origins: dict[str, str] = field(default_factory=dict)
+    # Filled by the first column of dates, so that all of them count from one origin.
+    first_date: dict[str, pd.Timedelta] = field(default_factory=dict)
     computed: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -143,11 +145,13 @@ class Table:
 
     def _of_dates(self, column: str, dates: pd.Series) -> Array:
         """Years run evenly from 2000.0; other units run from the first date."""
+        elapsed = dates - pd.Timestamp("2000", tz=dates.dt.tz)
         if self.spec.time_unit in (None, "years"):
-            return 2000 + self._of_durations(
-                column, dates - pd.Timestamp("2000", tz=dates.dt.tz), "years"
-            )
-        return self._of_durations(column, dates - dates.min(), origin=" from its first date")
+            return 2000 + self._of_durations(column, elapsed, "years")
+        first = self.first_date.setdefault("since 2000", elapsed.min())
+        return self._of_durations(
+            column, elapsed - first, origin=f" from {pd.Timestamp('2000') + first}"
+        )
 
     def _without_sentinels(
         self, column: str, numbers: Array, extremes: tuple[float, float]

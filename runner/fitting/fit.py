@@ -22,6 +22,7 @@ from runner.fitting.solve import SearchSettings, Solution, descend_separately, s
 from runner.fitting.space import Space, space_of
 from runner.fitting.spread import Spread, spread_of
 from runner.formula.tree import find
+from runner.model.library import LIBRARY
 from runner.model.model import Model
 from runner.numerics.levenberg import Minimum
 from runner.numerics.orthogonal import dot
@@ -239,4 +240,6 @@ class Fitting:
         raise InputError(
             f"model: it has no finite value{where} for any parameters that were tried. Look for a "
             "logarithm or root of a negative number, or a division by zero, and check the ranges."
+            + " For log10 doses, use hill_log()."
+            * (self.model.library is not None and self.model.library.curve is LIBRARY["hill"])
         )

@@ -61,6 +61,17 @@ class Uncertainty:
         """The rise in SSE that the data cannot tell from none."""
         return self.critical**2 * np.maximum(self.fit.variance, self.least_variance)
 
+    @cached_property
+    def is_fragile(self) -> Array:
+        fit, solution = self.fit, self.fit.solution
+        margins = np.sqrt(self.allowed_excess * (fit.unit_spread.root**2).sum(axis=1))
+        logged = np.array(fit.space.coordinates.logged)[:, None]
+        vague = margins > np.where(logged, 1.0, np.abs(solution.origin))
+        rivalled = solution.rival.cost < solution.best.cost + 3 * self.allowed_excess
+        return (
+            vague[fit.curves.stepped].any(axis=0) | rivalled | (fit.unit_spread.rank < len(logged))
+        )
+
 
 class Inference:
     """One quantity's estimate, with what the verdicts need to know about it."""
@@ -133,12 +144,26 @@ class Inference:
             loadings = fit.unit_spread.loadings(self.base_gradient)
             own = (loadings[: -len(fit.shared)] ** 2).sum(axis=0)
             allowed = allowed * np.fmax(np.where(own > 0, unit_error**2 / own, 1), 1)
-        arrays = (each[curves] for each in (self.base, step, allowed, centre, scale))
-        return Request(quantity.base, curves, *arrays, _LOG_REACH if logarithm else _REACH, joint)  # type: ignore[call-arg,arg-type]
+        reach = _LOG_REACH if logarithm else _REACH
+        return Request(
+            quantity.base,
+            curves,
+            self.base[curves],
+            step[curves],
+            allowed[curves],
+            centre[curves],
+            scale[curves],
+            reach,
+            joint,
+            uncertainty.is_fragile[curves],
+        )
 
     def adopt(self, request: Request, profile: Profile) -> None:
         self.profile = profile
         self._set_ends("profile", profile.ends, profile.states, request.curves)
+        estimate = self.estimate
+        # On a step, the curvature at the minimum says nothing of the error.
+        estimate.se[estimate.se > 10 * (estimate.ci_high - estimate.ci_low)] = np.nan
 
     @property
     def is_linear(self) -> bool:

@@ -159,6 +159,10 @@ def _observations_of(
     kept, notes = complete_rows(table, columns, [groups, *labelled_by], samples)
     if samples is not None:
         groups = groups.among(samples)
+        notes.append(
+            f"{response.label} is in percent of the controls, in the results and in any sigma, "
+            "weights or unknowns."
+        )
 
     positions = np.flatnonzero(kept)
     positions = positions[np.argsort(groups.codes[positions], kind="stable")]

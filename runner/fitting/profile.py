@@ -41,6 +41,8 @@ class Request:
     reach: float
     # Whether the shared parameters are refitted too.
     joint: bool
+    # Whether the curve has a rival minimum, or a parameter that is poorly determined.
+    fragile: Array
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class _Walk:
         pulled = tuple(each.quantity for each in requests)
         self.program = Program(pulled)
         self.form = replace(fit.curves.form, pulled=pulled, held=fit.shared).projected()
+        self.fragile = gathered("fragile")
         costs = fit.solution.best.cost
         self.lowest = (fit.pooled(costs) if self.joint else costs)[self.curve]
         self.tolerance = float(np.min(1e-5 * self.allowed / (self.lowest + self.allowed)))
@@ -111,6 +114,26 @@ class _Walk:
         failed = ~np.isfinite(tau)
         return found.point, np.where(failed, target, value), np.where(failed, np.inf, tau)
 
+    def best_refit(
+        self, going: Array, start: Array, at: Array, target: Array
+    ) -> tuple[Array, Array, Array]:
+        """A fragile fit, such as a step, may sit in a basin that the profile has to leave."""
+        found = self.refit(going, start, at, target)
+        for points in (
+            () if self.joint else (self.fit.solution.origin, self.fit.solution.rival.point)
+        ):
+            again = np.flatnonzero(self.fragile[going] & (found[2] > 0.9))
+            if again.size:
+                other = self.refit(
+                    going[again], points[:, self.curve[going[again]]], at[again], target[again]
+                )
+                better = (other[2] < found[2][again]) & (
+                    other[1] > at[again] + 0.5 * (found[1] - at)[again]
+                )
+                for mine, theirs in zip(found, other, strict=True):
+                    mine[..., again[better]] = theirs[..., better]
+        return found
+
     def run(self) -> tuple[Array, Array, Array]:
         size = len(self.curve)
         point = self.fit.point
@@ -125,7 +148,7 @@ class _Walk:
         going, path = np.flatnonzero(~run_off), [np.empty((3, 0))]
         for turn in range(_ROUNDS if going.size else 0):
             target = self._next_target(guess, inner, outer, turn)[going]
-            new, value, tau = self.refit(going, points[:, going], inner[going], target)
+            new, value, tau = self.best_refit(going, points[:, going], inner[going], target)
             path.append(np.array([going, self.side[going] * value, tau]))
             before, before_tau, inside = self.stretched(inner)[going], inner_tau[going], tau < 1
             stalled = inside & (value - inner[going] < 0.005 * (target - inner[going]))

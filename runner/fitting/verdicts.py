@@ -30,15 +30,20 @@ def unusable_curves(fitting: Fitting, uncertainty: Uncertainty) -> dict[str, Arr
     """Reasons for which nothing can be said of a curve, and the curves that each applies to."""
     fit = uncertainty.fit
     few = (fit.dof <= 0) | (~np.isinf(fit.dof) & (fit.pooled(fit.rows) <= len(fit.point)))
-    reasons = {
+    sizes = np.abs(fit.point[list(fit.curves.form.solved)])
+    reasons: dict[str, Values] = {
         "Too few points: there must be more rows than fitted parameters. Add rows, or fix "
         "a parameter.": few,
         "The model has no finite value for some row of this group.": fit.failed,
+        "The fit runs into numbers too large or small to compute with. Measure x from a nearby "
+        "origin, as in x - 2000.": ((sizes > 1e120) | ((sizes > 0) & (sizes < 1e-120))).any(axis=0),
         "Too few clusters: at least two are needed.": uncertainty.dof <= 0,
     }
     use = whole_curve(fitting)
     if use and (use.curve.landmark or use.curve.plateaus):
-        reasons["No response: the curve fits no better than a flat line."] = _is_flat(fit)
+        reasons["No response: a curve of this shape fits no better than a flat line."] = _is_flat(
+            fit
+        )
     return reasons
 
 
@@ -178,7 +183,14 @@ def _judge_minimum(each: Inference) -> None:
         ends = coordinates.natural(np.array([coordinates.lower, coordinates.upper]).T)[used[0]]
         np.clip(estimate.ci_low, *ends, out=estimate.ci_low)
         np.clip(estimate.ci_high, *ends, out=estimate.ci_high)
-    estimate.caution("Not converged. Give narrower ranges, or a start.", ~best.converged)
+    estimate.caution("Not converged. Give narrower ranges, bounds or a start.", ~best.converged)
+    if fit.known_errors and fit.robust_variance is None:
+        spare = fit.pooled(fit.rows) - fit.unknowns
+        estimate.caution(
+            "The scatter is far larger than sigma says, so the interval is too short. Check sigma "
+            "and the model, or give relative weights instead.",
+            special.chdtrc(spare, fit.pooled(best.cost)) < 1e-3,
+        )
 
     other = quantity.at(rival.point)
     elsewhere = np.abs(other - estimate.estimate) > 1e-3 * np.abs(other)
@@ -210,7 +222,7 @@ def _judge_shape(inferences: list[Inference], use: LibraryUse) -> None:
                 "The data leave part of the curve's shape undetermined.", undetermined
             )
     if fit.space.convention:
-        for each in parameters:
+        for each in inferences:
             each.estimate.caution(
                 f"The fit breaks the rule {use.curve.convention}. Check the sign of a fixed slope "
                 "(negative for a falling curve) and any fixed plateau.",

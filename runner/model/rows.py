@@ -12,7 +12,7 @@ from runner.errors import InputError, counted
 from runner.formula.functions import UserFunction
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import Node
+from runner.formula.tree import Node, rewrite
 from runner.model.scope import Scope
 
 
@@ -83,7 +83,20 @@ def condition_rows(scope: Scope, text: str, key: str) -> Array:
     condition = scope.formula(text, key)
     if not all(scope.is_data(name) for name in condition.names - {ALL_ROWS.value}):
         raise InputError(f"{key}: a condition on rows can only use columns.")
-    holds = over_rows(condition, data_columns(scope, [condition]), len(scope.table))
+    columns = data_columns(scope, [condition])
+    # A blank is no label, and differs from any number: `flag != "bad"` keeps the unmarked rows.
+    columns |= {
+        name: np.nan_to_num(columns[name]) for name in columns.keys() & scope.label_tests.keys()
+    }
+    differs = UserFunction("!=", np.not_equal)
+    condition = rewrite(
+        condition, lambda node: Node("user", node.args, differs) if node.op == "not_equal" else node
+    )
+    holds = over_rows(condition, columns, len(scope.table))
+    if key == "data.where" and (undecided := int(np.isnan(holds).sum())):
+        scope.table.notes.append(
+            f"{counted(undecided, 'row')} left out, with no value to test in data.where."
+        )
     if not (np.abs(holds) > 0).any():
         raise InputError(f"{key}: no row of {scope.table.source} meets '{text}'.")
     return np.abs(holds) > 0

@@ -88,6 +88,8 @@ def minimize(
     damping, growth = np.full(cost.size, first_damping), np.full(cost.size, 2.0)
     scale = np.zeros((stepped.size, cost.size))
     idle_steps = np.zeros(cost.size, dtype=int)
+    # Problems that stop only because the model fails, or leaps, just beyond them.
+    walled = np.zeros(cost.size, dtype=bool)
 
     for iteration in range(iterations + 1):
         usable = _without_blocked(factor, point[stepped], lower, upper) if bounded else factor
@@ -140,8 +142,11 @@ def minimize(
         drifting = (gained < max(tolerance, 1e-11) * cost) & (promise > 1e3 * (gained + noise))
         idle = np.where(accepted, drifting, hidden | (damping > 1e12))
         idle_steps = np.where(accepted & ~idle, 0, idle_steps + idle)
+        leapt = (gained < -1e-2 * cost - noise) & (predicted < 1e-8 * cost)
+        walled[members] = np.where(accepted | done, walled[members] & (gained < 1e-6 * cost), leapt)
         point, cost, factor = (
             np.where(accepted, after, before)
             for after, before in zip(new, (point, cost, factor), strict=True)
         )
+    best.converged &= ~walled
     return best

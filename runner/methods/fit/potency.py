@@ -55,7 +55,9 @@ def potency_ratios(
         worst = np.maximum(own.estimate.verdict, base.verdict[place])
         ratio.remark(f"Over that of {reference}: below 1 is more potent.")
         ratio.caution("One of the two carries a caution.", worst == CAUTION)
-        ratio.withhold("One of the two is not determined.", worst == NOT_ESTIMABLE)
+        ratio.withhold(
+            "One of the two is not determined.", (worst == NOT_ESTIMABLE) | ~(factor < 1e6)
+        )
         parts.append(
             rows_of([ratio], labels, batch.fit.groups, labels[batch.fit.groups] != reference)
         )

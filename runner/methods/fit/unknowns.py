@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from scipy import special
 
 from runner.arrays import Array
 from runner.findings import Estimate
@@ -71,4 +72,11 @@ def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estima
     estimate.caution(
         "The interval runs past the standards on one side.", np.isnan(ends).any(axis=0)
     )
+    if len(readings) > 1:
+        fit, observed = bands.batch.fit, bands.view.fitting.data.as_observed(np.array(readings))
+        noise = fit.variance[bands.curves] / bands.view.weight_along(bands.lines, x, band.fitted[0])
+        chance = special.fdtrc(
+            len(readings) - 1, np.minimum(fit.dof[bands.curves], 1e9), observed.var(ddof=1) / noise
+        )
+        estimate.caution("Its readings disagree far more than the standards do.", chance < 1e-3)
     return estimate
