@@ -422,3 +422,32 @@ def test_check_coverage_exposes_ignored_dependence():
         "mean(x)", data, time="t", scheme="iid", interval="percentile", check_coverage=200, N=500
     )
     assert result.tables["coverage"]["coverage"][0] == approx(0.48, abs=0.15)
+
+
+def test_a_subgroups_total_varies_with_its_size():
+    data = {"y": [10.0] * 200, "a": np.random.default_rng(0).permutation(["u", "r"] * 100)}
+    assert only(bootstrap('sum(y, where=a == "u")', data))["se"] == approx(
+        10 * np.sqrt(50), rel=0.03
+    )
+
+
+@pytest.mark.parametrize("formula", ["geomean(x)", "prob(floor(x) == 0)"])
+def test_series_that_an_autoregression_cannot_imitate_use_blocks(formula):
+    x = np.exp(autoregression(200, 0.3))
+    result = bootstrap(
+        formula, {"x": x if "geo" in formula else np.floor(x), "t": range(200)}, time="t", N=500
+    )
+    assert np.isfinite(ends(only(result))).all() and "circular" in result.notes[0]
+
+
+def test_a_wrong_family_and_a_dominant_cluster_are_flagged():
+    assert (
+        "fits these data badly"
+        in only(bootstrap("mean(x)", {"x": 10 + skewed()}, distribution="exponential"))["note"]
+    )
+    assert (
+        "so unequal"
+        in only(
+            bootstrap("mean(x)", {"x": skewed(60), "c": np.minimum(range(60), 14)}, cluster="c")
+        )["note"]
+    )

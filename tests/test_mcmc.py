@@ -185,3 +185,33 @@ class TestDrawsFrom:
             simulate("mean(a)", {}, draws_from=source)
         source = str(fit("y = m", {"y": Y}, {"m": {"max": 4}}).save(tmp_path))
         assert "At a bound" in only(simulate("mean(m)", {}, draws_from=source))["note"]
+
+
+def test_a_posterior_far_in_the_priors_tail_is_right_and_flagged():
+    row = only(
+        mcmc(
+            "y = m",
+            {"y": [60] * 10},
+            {"m": {"dist": "gamma", "shape": 2, "rate": 1}},
+            likelihood="poisson",
+        )
+    )
+    assert (
+        ends(row) == approx(stats.gamma.ppf([0.025, 0.975], 602, scale=1 / 11), rel=0.005)
+        and "conflict" in row["note"]
+    )
+
+
+def test_overdispersed_counts_and_serial_residuals_are_flagged():
+    assert (
+        "scatter"
+        in only(mcmc("y = m", {"y": [2, 45, 7, 0, 31, 60]}, {"m": [0, 100]}, likelihood="poisson"))[
+            "note"
+        ]
+    )
+    walk = {"t": range(200), "y": np.random.default_rng(0).standard_normal(200).cumsum()}
+    for method in (mcmc, fit):
+        assert (
+            "method: bootstrap"
+            in only(method("y = a + b*t", walk, free("a", "b"), time="t"))["note"]
+        )

@@ -113,6 +113,7 @@ def test_robertson_needs_no_switch(end):
         ("max(0, 1 - 100*abs(t - 37))", 0.01),
         ("exp(-((t - 73.1)/0.01)^2)", 0.01 * np.sqrt(np.pi)),
         ("sin(t) > 0.9999", 16 * 2 * np.arccos(0.9999)),
+        ("1*t/5000", 1),
         ("floor(t/30)", 30 + 60 + 30),
         ("where(C < 7, 1, 0)", 7),
     ],
@@ -215,3 +216,9 @@ class TestEuler:
         draws, row = result.tables["draws"], rows(result).loc["p_exceed"]
         assert (draws["exposure"].isna() == (draws["u"] > 6.8)).all()
         assert row["verdict"] == "caution" and "unstable" in row["note"]
+
+
+def test_a_state_that_dwindles_and_regrows():
+    assert solve(
+        ["dC/dt = where(t < 60, -1, 1)*C*(1 - C/1e6)", "C(0) = 1"], 120, "final(C)"
+    ) == approx([1], rel=1e-4)

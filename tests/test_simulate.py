@@ -246,3 +246,34 @@ def test_solving_for_a_target(target):
         "z.mean"
     ]
     assert agrees(found, 2 + np.sqrt(2) * special.ndtri(target)) and found["se"] < 0.02
+
+
+def test_a_function_of_a_rare_probability_is_steered_too():
+    found = rows(
+        simulate({"per_million": "1e6*prob(z > 5)", "other_way": "1 - prob(z < 5)"}, {"z": NORMAL})
+    )
+    assert list(found["estimate"]) == approx(special.ndtr(-5) * np.array([1e6, 1]), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "statistic", ["mean(1e9*(z > 6))", "prob(z > 6)/prob(z > 1)", "sd(exp(4*z))"]
+)
+def test_a_sum_that_hangs_on_few_draws_is_not_ok(statistic):
+    assert only(simulate(statistic, {"z": NORMAL}))["verdict"] == "caution"
+
+
+def test_solving_over_many_decades():
+    goal, small = (
+        {"parameter": "k", "target": 0.05, "range": [1e-9, 1e4]},
+        {"dist": "lognormal", "median": 1e-6, "sigma_log": 1},
+    )
+    assert agrees(
+        rows(simulate("prob(a > k)", {"a": small, "k": 1}, solve=goal, N=10_000)).loc["k"],
+        1e-6 * np.exp(1.644854),
+    )
+
+
+def test_a_scenario_may_change_one_argument():
+    assert agrees(
+        rows(simulate("sd(z)", {"z": NORMAL}, scenarios={"wide": {"z.sd": 2}}), "wide").loc["s"], 2
+    )

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import optimize, signal, stats
 
 import runner
+from benchmarks.speed.timing import chosen, seconds
 
 
 class Race(NamedTuple):
@@ -252,19 +253,87 @@ def ode() -> Race:
     )
 
 
+@race("MCMC: seconds for equal effective samples, 4-parameter curve")
+def posterior() -> Race:
+    import emcee
+
+    from runner.numerics.diagnostics import diagnose
+
+    (y,) = noisy_curves(1)
+    low, high = np.array(list(RANGES.values())).T
+    ours = run("mcmc", CURVE, data=plate(y[None]), sigma=4)
+
+    def log_density(points):
+        misfit = ((y[:, None] - curve(X[:, None], *points.T)) ** 2).sum(axis=0) / 32
+        return np.where(((points > low) & (points < high)).all(axis=1), -misfit, -np.inf)
+
+    def peer():
+        sampler = emcee.EnsembleSampler(128, 4, log_density, vectorize=True)
+        sampler.run_mcmc(TRUTH + 0.01 * np.random.default_rng(0).standard_normal((128, 4)), 3000)
+        return sampler.get_chain(discard=300)
+
+    def share() -> float:
+        return (
+            min(diagnose(each).ess_bulk for each in peer().T)
+            / ours().tables["diagnostics"]["ess_bulk"].min()
+        )
+
+    return Race(ours, peer, "emcee, vectorised", 5, share)
+
+
+@race("ODE fit from one start: 2 states, 4 parameters, Wald intervals")
+def ode_fit() -> Race:
+    from scipy.integrate import solve_ivp
+
+    times, start = np.linspace(0, 10, 25), {"a": 1.3, "b": 0.8, "x0": 2.4, "y0": 0.8}
+
+    def path(a, b, *initial):
+        def rates(t, z):
+            return a * z[0] - z[0] * z[1], z[0] * z[1] - b * z[1]
+
+        return solve_ivp(rates, (0, 10), initial, t_eval=times, rtol=1e-8, atol=1e-10).y
+
+    observed = path(1.1, 0.9, 2, 1) + np.random.default_rng(0).normal(0, 0.05, (2, 25))
+    experiment = {
+        "model": ["dx/dt = a*x - x*y", "dy/dt = x*y - b*y", "x(0) = x0", "y(0) = y0"],
+        "parameters": {name: {"start": value} for name, value in start.items()},
+    }
+    data = pd.DataFrame({"t": times, "x": observed[0], "y": observed[1]})
+
+    def peer():
+        return optimize.least_squares(lambda p: (path(*p) - observed).ravel(), list(start.values()))
+
+    return Race(
+        run("fit", experiment, data=data, time="t", interval="wald"),
+        peer,
+        "least_squares, solve_ivp",
+        5,
+    )
+
+
+def _python(*arguments: str) -> Callable[[], object]:
+    def start():
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(
+                [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
+            )
+
+    return start
+
+
+@race("A 100-job sweep of hill")
+def sweep() -> Race:
+    empty = "import hydra; hydra.main(version_base=None)(lambda config: None)()"
+    ours = _python("-m", "runner", "-m", "experiment=hill", "N=1000", "seed=range(100)")
+    return Race(ours, _python("-c", empty, "-m", "+seed=range(100)"), "100 empty Hydra jobs", 0.5)
+
+
 @race("The command on hill, as a whole process")
 def whole_process() -> Race:
-    def python(*arguments: str) -> Callable[[], object]:
-        def start():
-            with tempfile.TemporaryDirectory() as folder:
-                subprocess.run(
-                    [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
-                )
-
-        return start
-
-    imports = python("-c", "import hydra, numpy, pandas, matplotlib.pyplot")
-    return Race(python("-m", "runner", "experiment=hill"), imports, "importing four libraries", 0.4)
+    imports = _python("-c", "import hydra, numpy, pandas, matplotlib.pyplot")
+    return Race(
+        _python("-m", "runner", "experiment=hill"), imports, "importing four libraries", 0.4
+    )
 
 
 @race("Reading a 10-million-row CSV")
@@ -287,12 +356,8 @@ def reading() -> Race:
 
 
 def results(only: str) -> list[dict[str, str]]:
-    from benchmarks.speed.timing import seconds
-
     rows = []
-    for name in (
-        name for name in RACES if any(part in name.lower() for part in only.lower().split("|"))
-    ):
+    for name in chosen(RACES, only):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             ours, peer, peer_name, target, share = RACES[name]()

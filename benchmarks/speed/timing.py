@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 
 
@@ -11,3 +11,7 @@ def seconds(work: Callable[[], object], budget: float = 2.0) -> float:
         work()
         times.append(perf_counter() - start)
     return min(times)
+
+
+def chosen(names: Iterable[str], only: str) -> list[str]:
+    return [name for name in names if any(part in name.lower() for part in only.lower().split("|"))]

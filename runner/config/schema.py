@@ -12,7 +12,7 @@ _SHORT_FORMS = {
     "DataSpec": _TEXT,
     "Forcing": _TEXT,
     "Alternative": {"type": ["string", "array"]},
-    "Parameter": {"type": ["number", "string", "array"]},
+    "Parameter": {"type": ["number", "string", "array", "object"], "required": ["dist"]},
 }
 
 
@@ -44,7 +44,6 @@ def json_schema() -> dict[str, Any]:
         definition["properties"] = {
             k: v for k, v in definition["properties"].items() if k not in _INTERNAL
         }
-    definitions["Parameter"]["additionalProperties"] = True
     definitions |= {
         name: {"anyOf": [definitions[name], short]} for name, short in _SHORT_FORMS.items()
     }
@@ -53,6 +52,7 @@ def json_schema() -> dict[str, Any]:
     }
     for key in ("statistics", "unknowns", "compare"):
         properties[key]["anyOf"].append({"type": ["array", "string", "number"]})
+    properties["scenarios"] = {"type": ["object", "null"]}
     properties["nested"]["anyOf"].append({"type": "boolean"})
     for key, entry in properties.items():
         defaults = {name: method_config(name)[key] for name in SPECS if key in method_config(name)}

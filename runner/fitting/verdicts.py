@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from runner.arrays import Array, Values
-from runner.findings import NOT_ESTIMABLE
+from runner.findings import NOT_ESTIMABLE, Findings
 from runner.fitting.fit import Fit, Fitting
 from runner.fitting.inference import Inference, Uncertainty
 from runner.fitting.quantities import is_whole_model
@@ -228,3 +228,31 @@ def _judge_shape(inferences: list[Inference], use: LibraryUse) -> None:
                 "(negative for a falling curve) and any fixed plateau.",
                 fit.space.convention.is_broken(fit.point),
             )
+
+
+def flag_serial_residuals(
+    fitting: Fitting, time: str | None, fitted: Array, findings: Findings
+) -> None:
+    """Only the bootstrap allows for dependence; other methods must at least notice it."""
+    if time is None or fitting.model.ode.rates:
+        return
+    data = fitting.data
+    order = np.lexsort((data.columns[fitting.table.require(time, "time")], data.group))
+    residuals = np.nan_to_num(
+        (data.y - fitted) * (1 if data.root_weight is None else data.root_weight)
+    )[order]
+    products = np.append(0, residuals[1:] * residuals[:-1] * (np.diff(data.group) == 0))
+    lag_one = np.bincount(data.group, products, len(data.sizes)) / np.bincount(
+        data.group, residuals**2, len(data.sizes)
+    )
+    table = findings.estimates
+    rows = table["group"].isin(data.groups.labels[lag_one * np.sqrt(data.sizes) > 3.1])
+    rows &= (table["verdict"] != "not_estimable") & (table["name"] != "sse")
+    note = (
+        " The residuals are alike from one time to the next, so this interval is too short. Use "
+        "method: bootstrap."
+    )
+    table.loc[rows, "verdict"], table.loc[rows, "note"] = (
+        "caution",
+        (table["note"][rows] + note).str.strip(),
+    )

@@ -129,8 +129,13 @@ def rebuilt(node: Node, args: Iterable[Node]) -> Node:
 def rewrite(root: Node, rule: Callable[[Node], Node]) -> Node:
     """Apply a rule to every node, from the leaves up."""
     done: dict[Node, Node] = {}
+    finished: set[Node] = set()
     for node in walk(root):
-        done[node] = rule(rebuilt(node, (done[arg] for arg in node.args)) if node.args else node)
+        fresh = rebuilt(node, (done[arg] for arg in node.args)) if node.args else node
+        # Simplifying x*1 gives back x, which has had the rule applied already.
+        is_old = node.args and fresh.op != node.op and fresh in finished
+        done[node] = fresh if is_old else rule(fresh)
+        finished.add(done[node])
     return done[root]
 
 

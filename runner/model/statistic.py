@@ -10,6 +10,7 @@ import numpy as np
 
 from runner.arrays import Array
 from runner.formula.calculus import derivative
+from runner.formula.functions import TESTS
 from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS, CENTRE, QUANTILE, SUM
 from runner.formula.tree import ONE, Node, apply, find, number, replace, variable, walk
@@ -104,3 +105,16 @@ def row_formulas(statistic: Node) -> list[Node]:
     """The largest parts that vary by row and hold no reducer."""
     parts = walk(statistic, stop=is_row_level)
     return [node for node in parts if is_row_level(node) and node.names and node is not ALL_ROWS]
+
+
+def sole_probability(statistic: Node) -> Node | None:
+    """The probability, if the statistic is a function of just one, such as 1e6*prob(x > 5)."""
+    means = {node: mean for node in walk(statistic) if (mean := as_mean(node))}
+    if len(means) != 1:
+        return None
+    ((node, (_, values)),) = means.items()
+    return (
+        node
+        if values.op in TESTS and is_row_level(replace(statistic, {node: variable("p")}))
+        else None
+    )

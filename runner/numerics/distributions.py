@@ -28,6 +28,8 @@ class Distribution:
     quantile: Callable[[Array], Array]
     of_normal: Callable[[Array], Array] | None = None
     sample: Callable[[np.random.Generator, int], Array] | None = None
+    # The value that is exceeded with some small chance, where 1 - chance would round.
+    exceeded: Callable[[Array], Array] | None = None
     # Given for discrete laws, whose quantile function is too rough to integrate.
     mean: float | None = None
 
@@ -35,7 +37,13 @@ class Distribution:
         return self.quantile(np.clip(uniform, _EDGE, 1 - _EDGE))
 
     def from_normal(self, normal: Array) -> Array:
-        return self.of_normal(normal) if self.of_normal else self.from_uniform(special.ndtr(normal))
+        if self.of_normal:
+            return self.of_normal(normal)
+        values = np.asarray(self.quantile(np.clip(special.ndtr(normal), 1e-300, 1 - _EDGE)))
+        far = normal > 5
+        if self.exceeded and far.any():
+            values[far] = self.exceeded(np.maximum(special.ndtr(-normal[far]), 1e-300))
+        return values
 
     def draw(self, random: np.random.Generator, size: int) -> Array:
         if self.sample:
@@ -97,7 +105,11 @@ def _ordered(low: float, high: float, mode: float | None = None) -> None:
 
 
 def _transformed_normal(transform: Callable[[Array], Array]) -> Distribution:
-    return Distribution(lambda u: transform(special.ndtri(u)), of_normal=transform)
+    return Distribution(
+        lambda u: transform(special.ndtri(u)),
+        of_normal=transform,
+        exceeded=lambda q: transform(-special.ndtri(q)),
+    )
 
 
 @family("normal", Likelihood({"mean": "mean(x)", "sd": "sqrt(_moment2(x))"}))
@@ -207,6 +219,7 @@ def gamma(shape: float, scale: float) -> Distribution:
     return Distribution(
         lambda u: scale * special.gammaincinv(shape, u),
         sample=lambda random, size: random.gamma(shape, scale, size),
+        exceeded=lambda q: scale * special.gammainccinv(shape, q),
     )
 
 
@@ -232,13 +245,16 @@ def _gamma_by_moments(mean: float, sd: float) -> Distribution:
 )
 def weibull(shape: float, scale: float) -> Distribution:
     _positive(shape=shape, scale=scale)
-    return Distribution(lambda u: scale * (-np.log1p(-u)) ** (1 / shape))
+    return Distribution(
+        lambda u: scale * (-np.log1p(-u)) ** (1 / shape),
+        exceeded=lambda q: scale * (-np.log(q)) ** (1 / shape),
+    )
 
 
 @family("exponential", Likelihood({"mean": "mean(x)"}, support="x >= 0"))
 def exponential(mean: float) -> Distribution:
     _positive(mean=mean)
-    return Distribution(lambda u: -mean * np.log1p(-u))
+    return Distribution(lambda u: -mean * np.log1p(-u), exceeded=lambda q: -mean * np.log(q))
 
 
 @family("exponential")
@@ -260,6 +276,7 @@ def student_t(df: float, location: float = 0.0, scale: float = 1.0) -> Distribut
     return Distribution(
         lambda u: location + scale * special.stdtrit(df, u),
         sample=lambda random, size: location + scale * random.standard_t(df, size),
+        exceeded=lambda q: location - scale * special.stdtrit(df, q),
     )
 
 
@@ -285,7 +302,10 @@ def gumbel(location: float, scale: float) -> Distribution:
 def gev(location: float, scale: float, shape: float) -> Distribution:
     """A positive shape is a heavy upper tail (the sign that Coles uses; SciPy's c is -shape)."""
     _positive(scale=scale)
-    return Distribution(lambda u: location - scale * special.boxcox(-np.log(u), -shape))
+    return Distribution(
+        lambda u: location - scale * special.boxcox(-np.log(u), -shape),
+        exceeded=lambda q: location - scale * special.boxcox(-np.log1p(-q), -shape),
+    )
 
 
 @family("choice")
@@ -337,8 +357,10 @@ def poisson(mean: float) -> Distribution:
 def truncated(whole: Distribution, low: float, high: float) -> Distribution:
     first, last = whole.share_below(low), whole.share_below(math.nextafter(high, math.inf))
     _require(last - first > 1e-12, "min and max leave next to none of the distribution.")
+    tail = whole.exceeded if high == math.inf else None
     return Distribution(
-        lambda u: np.clip(whole.from_uniform(first + (last - first) * u), low, high)
+        lambda u: np.clip(whole.from_uniform(first + (last - first) * u), low, high),
+        exceeded=None if tail is None else lambda q: tail(q * (1 - first)),
     )
 
 

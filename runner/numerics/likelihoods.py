@@ -16,12 +16,15 @@ class Scatter:
     draw: Callable[[np.random.Generator, Array, Values, Values, float], Array]
     has_scale: bool = True
     support: str = "1"
+    # Of y, where its scatter can be checked.
+    variance: str | None = None
 
 
 LIKELIHOODS = {
     "normal": Scatter(
         "((y - mu)/scale)^2*-0.5 - log(scale)",
         lambda random, mu, scale, trials, df: mu + scale * random.standard_normal(mu.shape),
+        variance="scale^2",
     ),
     "student_t": Scatter(
         "-(df + 1)/2*log1p(((y - mu)/scale)^2/df) - log(scale)",
@@ -32,6 +35,7 @@ LIKELIHOODS = {
         lambda random, mu, scale, trials, df: random.poisson(np.clip(np.nan_to_num(mu), 0, 1e15)),
         has_scale=False,
         support="y >= 0 and y == floor(y)",
+        variance="mu",
     ),
     "binomial": Scatter(
         "where(mu >= 0 and mu <= 1, where(y > 0, y*log(mu), 0) "
@@ -39,6 +43,7 @@ LIKELIHOODS = {
         lambda random, mu, scale, trials, df: (
             random.binomial(int(trials), np.clip(np.nan_to_num(mu), 0, 1)) / trials
         ),
+        variance="trials*mu*(1 - mu)",
         has_scale=False,
         support=(
             "y >= 0 and y <= trials and y == floor(y) and trials == floor(trials) and trials > 0"

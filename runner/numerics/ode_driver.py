@@ -15,8 +15,6 @@ from runner.numerics.ode_steps import EVENTS, LANES, RATES, explicit_step, stiff
 
 SOLVED, STIFF, FAILED, _RUNNING = range(4)
 _MOST_STEPS = 200_000
-# A state is held to the tolerance until it falls below this share of its largest value so far.
-_FLOOR = 1e-10
 
 
 @compiled
@@ -57,6 +55,7 @@ def integrate(
     has_events: bool,
     start: float,
     rtol: float,
+    floors: Array,
     initial: Array,
     coefficients: Array,
     stops: Array,
@@ -68,7 +67,8 @@ def integrate(
     """Fill `states` (by stop, state and draw), `peaks` and `status`.
 
     `stops` is indexed by stop and draw, or has one column for all. `forcing` has a row for the
-    stretch up to each stop. If `states` has room for one stop only, it gets the last.
+    stretch up to each stop. If `states` has room for one stop only, it gets the last. A state is
+    held to `rtol` until it falls below its share in `floors` of its largest value so far.
     """
     size, draws = initial.shape
     watched, last_stop = len(peaks), len(stops) - 1
@@ -176,7 +176,8 @@ def integrate(
             for lane in range(lanes):
                 new = abs(work[1 + state, lane])
                 scale = (
-                    rtol * (max(abs(y[state, lane]), new) + _FLOOR * largest[state, lane]) + 1e-300
+                    rtol * (max(abs(y[state, lane]), new) + floors[state] * largest[state, lane])
+                    + 1e-300
                 )
                 # A state that is leaving zero has no size yet to measure an error against.
                 leaving = (largest[state, lane] == 0) & (step[lane] < 1e-6 * span[lane])

@@ -8,7 +8,7 @@ import numpy as np
 from runner.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, stacked
-from runner.formula.tree import Node, number, substitute, variable
+from runner.formula.tree import ZERO, Node, number, substitute, variable
 from runner.model.model import TIME
 from runner.numerics.ode_driver import SOLVED, STIFF, integrate
 from runner.ode.callbacks import Callbacks
@@ -34,6 +34,14 @@ class Integrator:
         self.rates = {name: substitute(rate, lines) for name, rate in system.rates.items()}
         self.watched = [substitute(formula, lines) for formula in watched]
         self.switch = time_to_switch([*self.rates.values(), *self.watched], self.rates)
+        # A state whose rate vanishes with it may dwindle and regrow, and its digits stay good. Any
+        # other ends in the rounding noise of its sources.
+        self.floors = np.array(
+            [
+                1e-60 if substitute(rate, {name: ZERO}) is ZERO else 1e-10
+                for name, rate in self.rates.items()
+            ]
+        )
         self.initial = Program([system.initial[name] for name in system.rates])
 
     def _model(self, stiff: bool) -> tuple[Callbacks, Program]:
@@ -114,6 +122,7 @@ class Integrator:
                 bool(self.watched) or self.switch is not NEVER,
                 float(self.system.start),
                 _STEP_SHARE * self.rtol,
+                self.floors,
                 *(np.array(each, dtype=float, order="C") for each in inputs),
                 *outputs,
             )

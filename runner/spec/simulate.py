@@ -40,6 +40,24 @@ def _to_outer_draws(given: Any) -> Any:
     return {"true": 500, "yes": 500, "false": 0, "no": 0}.get(str(given).lower(), given)
 
 
+def _in_full(base: dict[str, Any], changes: Any) -> Any:
+    if not isinstance(changes, dict):
+        return changes
+    full: dict[str, Any] = {}
+    for key, value in changes.items():
+        name, _, argument = str(key).rpartition(".")
+        if isinstance(base.get(name), dict):
+            key, value = name, {argument: value}
+        known = full.get(key, base.get(key))
+        is_partial = (
+            isinstance(value, dict)
+            and isinstance(known, dict)
+            and not {"dist", "range"} & set(value)
+        )
+        full[key] = known | value if is_partial else value
+    return full
+
+
 class Goal(Section):
     """Find the value of a parameter at which a statistic equals a target."""
 
@@ -70,6 +88,16 @@ class SimulateSpec(Spec):
     solver: Annotated[str, one_of("auto", "euler")]
     dt: Positive | None
     rtol: Annotated[Number, Field(ge=1e-12, le=1e-2)]
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        """A scenario may change just one argument of a distribution, such as `u.median`."""
+        base, scenarios = given.get("parameters"), given.get("scenarios")
+        if not (isinstance(base, dict) and isinstance(scenarios, dict)):
+            return given
+        return given | {
+            "scenarios": {label: _in_full(base, each) for label, each in scenarios.items()}
+        }
 
     def formulas(self) -> dict[str, str]:
         return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}

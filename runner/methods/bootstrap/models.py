@@ -13,7 +13,7 @@ from runner.execution import Executor
 from runner.findings import NO_ROWS, NOT_ESTIMABLE, Estimate
 from runner.fitting.curves import Curves
 from runner.fitting.fit import Fit, Fitting
-from runner.fitting.inference import Inference, Uncertainty
+from runner.fitting.inference import Inference, Uncertainty, add_profiles
 from runner.fitting.joint_form import JointForm
 from runner.fitting.observations import observations
 from runner.fitting.quantities import Quantity, quantities
@@ -78,7 +78,13 @@ class ModelSamples:
             self.fitting.place_fitted(fit, self.fitted)
             uncertainty = Uncertainty(fit, self.spec.level, None)
             inferences = [Inference(quantity, uncertainty) for quantity in self.quantities]
-            judge(self.fitting, inferences, unusable_curves(self.fitting, uncertainty))
+            unusable = unusable_curves(self.fitting, uncertainty)
+            # Resampling cannot show that a quantity is unbounded, but its profile can.
+            doubtful = uncertainty.is_fragile & ~np.any(list(unusable.values()), axis=0)
+            add_profiles(
+                fit, [each for each in inferences if not each.is_linear], doubtful, executor
+            )
+            judge(self.fitting, inferences, unusable)
             yield from (
                 [self._together(fit, inferences)] if self.joint else self._apart(fit, inferences)
             )

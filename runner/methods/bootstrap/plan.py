@@ -16,7 +16,7 @@ from runner.methods.bootstrap.statistics import Statistics
 from runner.model.likelihood import maximum_likelihood
 from runner.numerics import schemes
 from runner.numerics.distributions import Distribution, make_distribution
-from runner.numerics.resamples import Influence, run_starts
+from runner.numerics.resamples import Influence, Resample, run_starts
 from runner.numerics.schemes import SCHEMES, Scheme, Setting
 from runner.numerics.series import automatic_block_length, lag_one, polynomial_basis, without
 from runner.spec.bootstrap import BootstrapSpec
@@ -48,8 +48,18 @@ class Plan:
 
 
 def _is_continuous(sample: Sample) -> bool:
-    """An autoregression cannot imitate labels, 0/1 data or a handful of values."""
-    return len(sample.values) <= 4 and all(np.unique(row[:5000]).size > 5 for row in sample.values)
+    """An autoregression cannot imitate labels, 0/1 data, a handful of values or many zeros."""
+    counts = [np.unique(row[:5000], return_counts=True)[1] for row in sample.values]
+    return len(counts) <= 4 and all(
+        each.size > 5 and each.max() <= 0.25 * each.sum() for each in counts
+    )
+
+
+def _survives_any_value(sample: Sample) -> bool:
+    """Simulated values may leave the data's range, and so the domain of a logarithm or root."""
+    spread = np.ptp(sample.values, axis=1, keepdims=True)
+    shifted = sample.values[:, None, :200] + spread[:, None] * np.array([[-0.5], [0.5]])
+    return bool(np.isfinite(sample.evaluate(Resample(values=shifted)).estimates).all())
 
 
 def _automatic_scheme(spec: BootstrapSpec, sample: Sample) -> tuple[str, str]:
@@ -62,7 +72,7 @@ def _automatic_scheme(spec: BootstrapSpec, sample: Sample) -> tuple[str, str]:
     if spec.block_length:
         return "circular", "a block length was given"
     if structure.time is not None:
-        smooth = is_model or _is_continuous(sample)
+        smooth = is_model or (_is_continuous(sample) and _survives_any_value(sample))
         return (
             "sieve" if smooth else "circular",
             "the rows are a series, so neighbours may be alike",
@@ -129,6 +139,19 @@ def _law(spec: BootstrapSpec, sample: Sample, deviations: Array) -> tuple[Distri
     arguments = maximum_likelihood(spec.distribution).fit_column(values, column)
     listed = ", ".join(f"{key} {value:.4g}" for key, value in arguments.items())
     return make_distribution(spec.distribution, arguments), f"{spec.distribution} ({listed})"
+
+
+def _fits_badly(law: Distribution, values: Array) -> bool:
+    """By the Cramér-von Mises statistic, which a fitted family seldom takes above 0.3."""
+    size = len(values)
+    shares = (
+        np.searchsorted(law.from_uniform((np.arange(10_000) + 0.5) / 10_000), np.sort(values))
+        / 10_000
+    )
+    return (
+        np.unique(values).size > size / 2
+        and ((shares - (np.arange(size) + 0.5) / size) ** 2).sum() > 0.3
+    )
 
 
 def _block_length(spec: BootstrapSpec, series: Array, name: str) -> tuple[int, str]:
@@ -231,6 +254,10 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
     if kind is schemes.Parametric:
         law, described = _law(spec, sample, setting.deviations)
         setting = replace(setting, law=law)
+        if isinstance(sample, Statistics) and _fits_badly(law, sample.values[0]):
+            cautions.append(
+                f"The {spec.distribution} distribution fits these data badly. Try another family."
+            )
         reasons.append(f"The distribution was fitted by maximum likelihood: {described}.")
     if kind is schemes.Iid and structure.cluster is not None:
         kind = schemes.Clusters

@@ -220,13 +220,22 @@ class StatisticSamples:
         self.notes += notes
         rows = np.flatnonzero(kept)
         columns = {key: values[rows] for key, values in columns.items()}
-        found = None if serial else _arms(statistic, columns, rows.size)
+        found = None if serial or self._counts_rows(name) else _arms(statistic, columns, rows.size)
         # Each column of a series has its own dynamics, and each of a sample its own distribution.
         own = frozenset(columns) if spec.time or spec.distribution else None
         key = (kept.tobytes(), found if found is None else found.tobytes(), own)
         formulas, known, _, _ = self.sets.setdefault(key, ({}, {}, rows, found))
         formulas[name] = statistic
         known |= columns
+
+    def _counts_rows(self, name: str) -> bool:
+        """A subgroup's total varies with the subgroup's size, so that must be left to vary."""
+        texts = self.problem.spec.statistics
+        parsed = parse(texts.get(name, "0"))
+        earlier = [each for each in parsed.names if each in list(texts)[: list(texts).index(name)]]
+        return any(
+            call.value.lower() in ("sum", "count") for call in _reducer_calls(parsed)
+        ) or any(map(self._counts_rows, earlier))
 
     def __iter__(self) -> Iterator[tuple[int, list[str], Statistics | None]]:
         """Each group's number, the statistics' names, and their sample unless it has no rows."""

@@ -41,6 +41,17 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
             "never cover. Use scheme: parametric with a distribution, or ask for a quantile.",
         )
         return
+    strata = len(run_starts(analysis.original.structure.strata))
+    if strata > 4 and type(analysis.plan.scheme) is schemes.Iid:
+        # Each stratum's resamples vary by (n - 1)/n of the truth, which matters when they are tiny.
+        size = analysis.original.structure.size
+        estimate.se *= np.sqrt(size / max(size - strata, 1))
+        estimate.caution(
+            "In strata this small, only the studentized interval is long enough.",
+            size < 8 * strata and method != "studentized",
+        )
+    # A few wild refits can make the standard deviation meaningless.
+    estimate.se[estimate.se > 10 * (estimate.ci_high - estimate.ci_low)] = np.nan
     if good < count:
         failed = (
             f"{count - good:,} of the {count:,} "
@@ -104,6 +115,12 @@ def _few_units(analysis: Analysis) -> list[str]:
     if structure.cluster is not None:
         clusters = run_starts(structure.strata, structure.cluster)
         sizes, unit = np.diff(np.searchsorted(clusters, strata), append=len(clusters)), "cluster"
+        rows = np.diff(clusters, append=structure.size)
+        if len(rows) >= _LEAST_UNITS > (effective := rows.sum() ** 2 / (rows**2).sum()) + 1:
+            return [
+                f"The clusters are so unequal that they are worth only about {effective:.0f}, and "
+                "the interval may be too short."
+            ]
     spare = sizes.sum() - (
         analysis.plan.scheme.setting.basis.shape[1]
         if unit == "row" and not analysis.statistics
@@ -112,14 +129,18 @@ def _few_units(analysis: Analysis) -> list[str]:
     fewest = int(
         min(sizes.min() if len(sizes) <= 4 else sizes.sum() if sizes.min() > 1 else 1, spare)
     )
-    return [f"With only {counted(fewest, unit)} to resample from, the interval is rough."] * (
-        fewest < _LEAST_UNITS
-    )
+    return [
+        f"With only {counted(fewest, unit)} to go on, beyond any fitted parameters, the interval "
+        "is rough."
+    ] * (fewest < _LEAST_UNITS)
 
 
 def _skew(analysis: Analysis, quantity: int) -> list[str]:
     scheme, size = analysis.plan.scheme, analysis.original.structure.size
-    if analysis.is_rough(quantity) or isinstance(scheme, schemes.Parametric):
+    fitted_law = isinstance(scheme, schemes.Parametric) and not (
+        analysis.statistics and analysis.statistics.sums[quantity]
+    )
+    if analysis.is_rough(quantity) or fitted_law:
         return []
     sample, columns = analysis.statistics, scheme.setting.deviations
     if sample:

@@ -11,6 +11,7 @@ from runner.fitting.fit import Fitting
 from runner.fitting.observations import observations
 from runner.fitting.quantities import quantities
 from runner.fitting.solve import SearchSettings
+from runner.fitting.verdicts import flag_serial_residuals
 from runner.fitting.view import CurveView
 from runner.methods.fit import charts, tables
 from runner.methods.fit.bands import Bands, drawn_bands
@@ -53,6 +54,7 @@ class Fitter:
         findings = Findings(self._estimates(batches), self._describe(batches), list(data.notes))
         findings.tables = {"search": tables.search_table(fitting, batches), "residuals": residuals}
         findings.tables |= data.tables
+        flag_serial_residuals(fitting, self.spec.time, residuals["fitted"].to_numpy(), findings)
         if bands:
             findings.tables["curve"] = self.view.band_table(bands)
         if (rivals := tables.rival_table(fitting, batches)) is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import special
 
 from runner.arrays import Array
 from runner.errors import InputError
@@ -111,6 +112,24 @@ class Noise:
 
     def log_likelihood(self, predicted: Node) -> Node:
         return self._bound(self.likelihood.log_density, predicted)
+
+    def misfit(self, fitted: Array, rows: slice, unknowns: int) -> list[str]:
+        """Pearson's test, where the likelihood leaves no scale free to absorb the scatter."""
+        if self.parameters or self.likelihood.variance is None:
+            return []
+        columns = {name: values[rows] for name, values in self.columns.items()} | {"`mu`": fitted}
+        mu = variable("`mu`")
+        expected, variance = (
+            evaluate(self._bound(each, mu), columns)
+            for each in ("mu*trials", self.likelihood.variance)
+        )
+        if not self.likelihood.has_scale:
+            variance = np.maximum(variance, 1.0)
+        pearson = np.sum((columns[_Y.value] - expected) ** 2 / variance)
+        too_wide = special.chdtrc(len(fitted) - unknowns, pearson) < 1e-3
+        return [
+            "The data scatter far more than this likelihood allows, so the interval is too short."
+        ] * bool(too_wide)
 
     @property
     def shares(self) -> Array:

@@ -26,6 +26,7 @@ from runner.fitting.fit import Fitting
 from runner.fitting.observations import observations
 from runner.fitting.quantities import quantities
 from runner.fitting.solve import SearchSettings
+from runner.fitting.verdicts import flag_serial_residuals
 from runner.fitting.view import Band, CurveView
 from runner.formula.parse import parse
 from runner.formula.program import evaluate
@@ -116,6 +117,8 @@ class PosteriorSampler:
             list(data.notes),
             dict(data.tables),
         )
+
+        flag_serial_residuals(fitting, self.spec.time, fitted, findings)
 
         titles = [draws_title(each.estimate.name, labels[each.group]) for each in found]
         records = [

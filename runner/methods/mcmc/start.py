@@ -42,6 +42,7 @@ class Target:
     spread: Spread
     # Its flat directions are those that neither the data nor a proper prior pin down.
     improper: Spread
+    cautions: list[str]
 
     @property
     def group(self) -> int:
@@ -180,6 +181,12 @@ class Targets:
             )
         )
         random = generator(self.seed, "start", max(layout))
+        if rival is not None:
+            # Another point on the same broad ridge is no second mode.
+            gap = np.abs(rival - best) / np.sqrt(
+                variance * (spread_of(jacobian).root ** 2).sum(axis=1)
+            )
+            rival = rival if (gap > 5).any() else None
         modes = [best] if rival is None else [best, rival]
         clouds = [self._cloud(posterior, curve, mode, variance, random) for mode in modes]
         start = np.stack(clouds, axis=-1).reshape(len(named), -1)
@@ -203,6 +210,7 @@ class Targets:
             rival,
             spread_of(jacobian).scaled(np.array(variance)),
             improper,
+            noise.misfit(curve.fitted(best)[:, 0], rows, len(best)),
         )
 
     def _cloud(

@@ -40,7 +40,7 @@ def _summarized(
         )
         estimate.remark("The posterior is so skewed that its median is given, not its mean.")
     estimate.withhold("It has no finite value in some of the draws.", ~np.isfinite(draws).all())
-    if not has_mixed(diagnosis):
+    if np.ptp(draws) and not has_mixed(diagnosis):
         estimate.caution(
             f"The chains have not mixed: R-hat is {diagnosis.r_hat:.3f} (wanted: {MOST_R_HAT} or "
             "less) and the "
@@ -61,12 +61,11 @@ def _judge(estimate: Estimate, quantity: Quantity, target: Target, z: Array) -> 
         target.improper.is_undetermined(gradient),
     )
     if target.rival is not None:
-        gap = np.abs(quantity.at(target.rival) - quantity.at(target.best))
+        best, rival = (quantity.at(each)[0] for each in (target.best, target.rival))
+        own = abs(best - rival) > 5 * target.spread.standard_error(gradient)[0]
+        where = f", near {best:.4g} and {rival:.4g}" if own else " in some parameters"
         estimate.caution(
-            f"The posterior has rival modes, near {quantity.at(target.best)[0]:.4g} and "
-            f"{quantity.at(target.rival)[0]:.4g}, "
-            "and may have more. Narrow the priors to one.",
-            gap > 5 * target.spread.standard_error(gradient),
+            f"The posterior has rival modes{where}, and may have more. Narrow the priors to one."
         )
     for (name, prior), row in zip(target.posterior.priors.items(), z, strict=True):
         if name in quantity.formula.names and prior.law and not prior.parameter.dist:
@@ -88,6 +87,14 @@ def _judge(estimate: Estimate, quantity: Quantity, target: Target, z: Array) -> 
                 )
 
 
+def _conflicts(target: Target, z: Array) -> list[str]:
+    return [
+        f"The data and the prior of {name} conflict: the posterior lies far out in its tail."
+        for (name, prior), row in zip(target.posterior.priors.items(), z, strict=True)
+        if abs(row.mean()) > 4 and prior.parameter.dist
+    ]
+
+
 def marginals(target: Target, chains: Chains, level: float) -> list[Marginal]:
     posterior, size = target.posterior, len(target.best)
     natural = posterior.natural(chains.draws)
@@ -105,4 +112,7 @@ def marginals(target: Target, chains: Chains, level: float) -> list[Marginal]:
         found.append(
             Marginal(target.group, estimate, draws, diagnosis, str(posterior.priors[name]))
         )
+    for caution in (*target.cautions, *_conflicts(target, chains.draws)):
+        for each in found:
+            each.estimate.caution(caution)
     return found

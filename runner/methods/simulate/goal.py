@@ -96,6 +96,10 @@ class GoalSeek:
         estimate.caution(
             f"There, {self.statistic} has a caution: {nearest.note[0]}", nearest.verdict != OK
         )
+        missed = abs(nearest.estimate - goal.target) > 5 * nearest.se + 1e-3 * abs(goal.target)
+        estimate.caution(
+            f"{self.statistic} jumps past the target here, rather than meeting it.", missed
+        )
         return estimate
 
     def _root(self, trial: Callable[[float], Estimate], known: list[float], field: str) -> float:
@@ -112,7 +116,7 @@ class GoalSeek:
             if miss(low) * miss(high) <= 0:
                 return float(
                     brentq(
-                        miss, low, high, xtol=1e-9 * np.ptp(self.goal.range), rtol=1e-5, disp=False
+                        miss, low, high, xtol=1e-20 * np.ptp(self.goal.range), rtol=1e-5, disp=False
                     )
                 )
         return np.nan

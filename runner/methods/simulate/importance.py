@@ -124,9 +124,17 @@ def _clustered(points: Array, weights: Array) -> tuple[Array, Array]:
 
 class ImportanceSampling:
     def __init__(
-        self, name: str, event: Node, inputs: Inputs, dynamics: Dynamics | None, seed: int
+        self,
+        name: str,
+        event: Node,
+        opposite: bool,
+        inputs: Inputs,
+        dynamics: Dynamics | None,
+        seed: int,
     ) -> None:
         self.name, self.inputs, self.seed = name, inputs, seed
+        # A near-certain event is one minus a rare one.
+        self.opposite, event = opposite, apply("logical_not", event) if opposite else event
         margins = [margin for each in _alternatives(event) if (margin := _margin(each))]
         self.outputs = Outputs([event, *margins], dynamics)
         self.runs = self.sampled = self.blocks = 0
@@ -194,6 +202,9 @@ class ImportanceSampling:
         estimate.se[:] = estimate.mc_error[:] = error
         factor = np.exp(critical_value(level) * error / p)
         estimate.set_interval("importance", p / factor, min(p * factor + failed_share, 1.0))
+        if self.opposite:
+            estimate.estimate[:] = 1 - p
+            estimate.set_interval("importance", 1 - estimate.ci_high, 1 - estimate.ci_low)
         if self.totals[3]:
             estimate.caution(
                 f"{self.totals[3]:,.0f} of the {self.sampled:,} steered draws failed; the "

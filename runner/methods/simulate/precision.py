@@ -6,6 +6,9 @@ import numpy as np
 
 from runner.arrays import Array, Values
 from runner.findings import NOT_ESTIMABLE, OK, Estimate
+from runner.formula.calculus import derivative
+from runner.formula.program import evaluate
+from runner.formula.tree import Node
 from runner.numerics.intervals import critical_value
 
 
@@ -75,3 +78,15 @@ def difference(first: Answer, second: Answer, level: float) -> Estimate:
     estimate.caution("One of the two scenarios carries a caution.", worst != OK)
     estimate.withhold("One of the two scenarios has no estimate.", worst == NOT_ESTIMABLE)
     return estimate
+
+
+def carried_through(answer: Answer, function: Node) -> Answer:
+    """The answer for a function of the quantity, whose one name stands for that quantity."""
+    (name,), inner = function.names, answer.estimate
+    slope = evaluate(derivative(function, name), {name: inner.estimate})
+    outer = inner.of_group(0)
+    outer.estimate[:] = evaluate(function, {name: inner.estimate})
+    outer.se[:] = outer.mc_error[:] = inner.se * np.abs(slope)
+    values = evaluate(function, {name: np.linspace(inner.ci_low[0], inner.ci_high[0], 33)})
+    outer.ci_low[:], outer.ci_high[:] = np.fmin.reduce(values), np.fmax.reduce(values)
+    return Answer(outer, None if answer.shares is None else answer.shares * slope)

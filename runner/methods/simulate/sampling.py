@@ -39,9 +39,7 @@ def pilot(case: Case, inputs: Inputs, formulas: Sequence[Node], size: int) -> li
     return Outputs(formulas, case.dynamics)(inputs.random(case.spec.seed, (0, 0, 0), size), size)
 
 
-def tally_for(name: str, case: Case, inputs: Inputs, reading: Reading) -> Tally:
-    statistic = case.statistics[name]
-
+def tally_for(name: str, statistic: Node, case: Case, inputs: Inputs, reading: Reading) -> Tally:
     def centre_of(reducer: Node) -> float:
         (values,) = pilot(case, inputs, reducer.args[1:], _PILOT)
         return float(CENTRE(np.ones(_PILOT), values).item())

@@ -121,6 +121,13 @@ class Simulator:
             findings.charts += charts.sensitivity_charts(table)
         for name in sorted(spec.parameters.keys() & set(base.case.model.scope.supplied)):
             findings.notes.append(f"'{name}' is taken from parameters, not from draws_from.")
+        for first, second, wanted in spec.correlations:
+            if first in named and second in named and base.sampling.drawn >= 2000:
+                reached = findings.tables["draws"][[first, second]].rank().corr().to_numpy()[0, 1]
+                if abs(reached - wanted) > 0.08:
+                    findings.notes.append(
+                        f"Ties limit the rank correlation of {first} and {second} to {reached:.2f}."
+                    )
         if spec.dt and spec.solver != "euler":
             findings.notes.append("dt is not used: it belongs to solver: euler.")
         if base.steered or spec.precision:

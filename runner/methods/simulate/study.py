@@ -8,15 +8,15 @@ import numpy as np
 
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.formula.tree import Node
+from runner.formula.tree import Node, replace, variable
 from runner.methods.simulate.case import Case
 from runner.methods.simulate.importance import ImportanceSampling, event_of
 from runner.methods.simulate.inputs import Inputs
-from runner.methods.simulate.precision import Answer
+from runner.methods.simulate.precision import Answer, carried_through
 from runner.methods.simulate.samplers import Sampler
 from runner.methods.simulate.sampling import Sampling, pilot, tally_for
 from runner.methods.simulate.tallies import MAX_HELD, HeldTally, Reading, Tally
-from runner.model.statistic import uses_extreme
+from runner.model.statistic import sole_probability, uses_extreme
 
 # With fewer draws than these, stratifying or steering them leaves too little to judge the error.
 _LEAST_STRATIFIED, _LEAST_STEERED = 512, 4000
@@ -41,14 +41,23 @@ class Study:
         spec = self.spec = case.spec
         self.case, self.inputs, self.shown = case, inputs, list(shown)
         self.sampler = Sampler(base_sampler(case, inputs), spec.seed, bool(spec.scenarios))
-        reading = Reading(spec.level, spec.interval, self.sampler.independent)
-        self.tallies = {name: tally_for(name, case, inputs, reading) for name in names}
+        reading = Reading(
+            spec.level, spec.interval, self.sampler.independent, frozenset(inputs.variables)
+        )
+        # What is tallied: the statistic, or the one probability that it is a function of.
+        self.tallied = {
+            name: sole_probability(case.statistics[name]) or case.statistics[name] for name in names
+        }
+        self.tallies = {
+            name: tally_for(name, each, case, inputs, reading)
+            for name, each in self.tallied.items()
+        }
         self.events = {
             name: event
-            for name in names
-            if (event := event_of(case.statistics[name])) and inputs.names
+            for name, each in self.tallied.items()
+            if inputs.names and (event := event_of(each))
         }
-        if spec.sampler == "importance" and not any(map(event_of, case.statistics.values())):
+        if spec.sampler == "importance" and not self.events and len(names) == len(case.statistics):
             raise InputError(
                 "sampler: importance needs a statistic like prob(y > 3), with no where=."
             )
@@ -64,24 +73,23 @@ class Study:
         """Evaluations of the model, in all."""
         return self.spent + self.sampling.drawn + sum(each.runs for each in self.steered.values())
 
-    def _rare_events(self) -> list[str]:
+    def _rare_events(self) -> dict[str, bool]:
+        """The statistics to steer, and for each whether it is the event's failure that is rare."""
         spec = self.spec
-        if spec.sampler == "importance":
-            return list(self.events)
-        if (
-            spec.sampler != "auto"
-            or spec.interval != "auto"
-            or spec.draws < _LEAST_STEERED
-            or not self.events
-        ):
-            return []
-        self.spent = min(_PILOT, spec.draws // 8)
+        automatic = spec.sampler == spec.interval == "auto" and spec.draws >= _LEAST_STEERED
+        if not self.events or not (automatic or spec.sampler == "importance"):
+            return {}
+        self.spent = max(min(_PILOT, spec.draws // 8), 1)
         outcomes = pilot(self.case, self.inputs, list(self.events.values()), self.spent)
-        return [
-            name
-            for name, hits in zip(self.events, outcomes, strict=True)
-            if np.mean(hits == 1) < _RARE
-        ]
+        shares = {
+            name: (np.mean(each == 1), np.mean(each == 0))
+            for name, each in zip(self.events, outcomes, strict=True)
+        }
+        return {
+            name: bool(hit > miss)
+            for name, (hit, miss) in shares.items()
+            if not automatic or min(hit, miss) < _RARE
+        }
 
     def start(self, executor: Executor) -> None:
         draws, rare = self.spec.draws, self._rare_events()
@@ -90,7 +98,7 @@ class Study:
         budget = draws - self.spent - (plain if plain < draws else 0)
         for name in rare:
             steered = ImportanceSampling(
-                name, self.events[name], self.inputs, self.case.dynamics, self.spec.seed
+                name, self.events[name], rare[name], self.inputs, self.case.dynamics, self.spec.seed
             )
             if budget >= 300 and steered.adapt(budget):
                 steered.sample(budget - steered.runs, executor)
@@ -137,10 +145,19 @@ class Study:
     def _judged(self, name: str, tally: Tally) -> Answer:
         spec, steered = self.spec, self.steered.get(name)
         answer = steered.answer(spec.level) if steered else tally.answer()
+        if self.tallied[name] is not self.case.statistics[name]:
+            answer = carried_through(
+                answer, replace(self.case.statistics[name], {self.tallied[name]: variable("p")})
+            )
         estimate, drawn = answer.estimate, self.sampling.drawn
         cause = (
             "Euler's method was unstable for them, or they had no finite value. Use solver: auto."
             if spec.solver == "euler"
+            else (
+                "The ODE had no finite solution for them, or chattered at a switch. Guard roots, "
+                "as in sqrt(max(h, 0)), and smooth on/off control with tanh."
+            )
+            if self.case.dynamics
             else "The model had no finite value for them. Bound the inputs with min and max."
         )
         if tally.failed and not steered:

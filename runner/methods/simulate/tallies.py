@@ -17,7 +17,7 @@ from runner.arrays import Array, Values
 from runner.findings import Estimate
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS, between
-from runner.formula.tree import ONE, Node, replace, variable
+from runner.formula.tree import ONE, Node, find, replace, variable
 from runner.methods.simulate.precision import Answer, from_sections, section_shares
 from runner.model.statistic import OfSums, as_mean, row_formulas
 from runner.numerics.intervals import clopper_pearson, critical_value, quantile_ranks
@@ -25,6 +25,8 @@ from runner.numerics.intervals import clopper_pearson, critical_value, quantile_
 MAX_HELD = 2 * 10**7
 # Fewer hits, or misses, than this in an average section make the sections' spread unreliable.
 _PLENTY = 6
+# The effective number of draws behind a variance, below which it cannot be trusted.
+_LEAST_CARRYING = 4
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Reading:
     level: float
     interval: str
     independent: bool
+    inputs: frozenset[str]
 
 
 def _without_failed(rows: list[Array], failed: Values) -> tuple[list[Array], int]:
@@ -82,6 +85,7 @@ class SumsTally(Tally):
         self.varying = self.varying or [0]
         size = len(self.varying)
         self.count, self.mean, self.scatter = 0, np.zeros(size), np.zeros((size, size))
+        self.fourth_powers = np.zeros(size)
         self.sections: dict[int, Array] = defaultdict(lambda: np.zeros(size + 1))
 
     def summarize(self, rows: list[Array]) -> tuple[int, Any]:
@@ -91,14 +95,16 @@ class SumsTally(Tally):
             totals = np.array([row.sum() for row in rows])
         count = len(rows[0])
         offsets = [row - total / max(count, 1) for row, total in zip(rows, totals, strict=True)]
-        return failed, (
-            count,
-            totals,
-            np.array([[np.einsum("i,i", a, b) for a in offsets] for b in offsets]),
-        )
+        scatter = np.array([[np.einsum("i,i", a, b) for a in offsets] for b in offsets])
+        fourth = [
+            0.0 if self.is_proportion else np.einsum("i,i", each * each, each * each)
+            for each in offsets
+        ]
+        return failed, (count, totals, scatter, fourth)
 
     def add(self, section: int, part: Any) -> None:
-        count, totals, scatter = part
+        count, totals, scatter, fourth = part
+        self.fourth_powers += fourth
         self.sections[section] += (*totals, count)
         if count:
             shift, whole = totals / count - self.mean, self.count + count
@@ -120,6 +126,18 @@ class SumsTally(Tally):
         shares = gradient @ section_shares(table[:-1], sizes)
         if self.is_proportion and sums[1] > 0:
             return self._proportion(estimate, shares, sums[0], sums[1])
+        uncertain = [
+            bool(formula.names & self.reading.inputs)
+            or bool(self.reading.inputs and find("over_time", formula))
+            for formula in self.formulas
+        ]
+        carrying = np.nan_to_num(np.diag(self.scatter) ** 2 / self.fourth_powers)
+        estimate.caution(
+            "A handful of draws, or none, make up its variation: it hangs on rare values, or has "
+            "no "
+            "finite mean. Raise N, or ask for a probability or a quantile.",
+            self.count >= 100 and (carrying[uncertain] < _LEAST_CARRYING).any(),
+        )
         if not self.reading.independent:
             return from_sections(estimate, shares, level)
         variance = max(gradient @ self.scatter @ gradient, 0.0) * np.divide(
@@ -151,9 +169,7 @@ class SumsTally(Tally):
                     f"{seen}, too few or too many for a Wald interval. Use interval: auto."
                 )
             else:
-                estimate.caution(
-                    f"{seen}, so rely on the interval. Raise N, or use sampler: importance."
-                )
+                estimate.caution(f"{seen}, so rely on the interval. Raise N.")
         if self.failed:
             # A failed draw could have gone either way.
             everything = trials + self.failed
