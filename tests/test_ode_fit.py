@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy.integrate import solve_ivp
 
 import runner
 from tests.helpers import ends, fit, free, rows
@@ -102,3 +103,23 @@ def test_the_bundled_drug_recovers_its_truth():
     found = rows(runner.run("oral_dose"))
     for name, truth in {"ka": 1.2, "clearance": 3, "volume": 30}.items():
         assert abs(found.loc[name, "estimate"] - truth) < 3 * found.loc[name, "se"]
+
+
+@pytest.mark.parametrize("effect", ["C^h/(c^h + C^h)", "1/(1 + (c/C)^h)"])
+@pytest.mark.parametrize("h", [0.7, 2])
+def test_an_exponent_on_a_state_that_starts_at_zero(effect, h):
+    def rates(t, z):
+        level = max(z[1], 0) ** h
+        return -z[0], z[0] - 0.2 * z[1], level / (3**h + level) - 0.3 * z[2]
+
+    path = solve_ivp(rates, (0, 10), [10, 0, 0], t_eval=T, rtol=1e-11, atol=1e-13).y
+    model = ["dA/dt = -A", "dC/dt = A - 0.2*C", f"dE/dt = {effect} - k*E"]
+    result = fit(
+        [*model, "A(0) = 10", "C(0) = 0", "E(0) = 0"],
+        pd.DataFrame({"t": T, "E": path[2] + 1e-6 * NOISE[0]}),
+        {"h": [0.3, 4], "c": [0.5, 10], "k": [0.05, 1]},
+        time="t",
+        interval="wald",
+    )
+    assert list(result.estimates["estimate"][:3]) == approx([h, 3, 0.3], rel=1e-3)
+    assert set(result.estimates["verdict"]) == {"ok"}

@@ -157,6 +157,11 @@ class Fitting:
         rows, real = self.data.padded_rows(fit.groups)
         fitted[rows[real]] = fit.curves.fitted(fit.point)[real]
 
+    @cached_property
+    def _finished(self) -> dict[bytes, Fit]:
+        """Fits that were made to compare the responses' noise, and still stand."""
+        return {}
+
     def balance_responses(self, executor: Executor) -> None:
         """Responses with plainly different noise, as in other units, are weighted by their own."""
         data = self.data
@@ -164,7 +169,8 @@ class Fitting:
             return
         codes, fitted = data.response_codes, np.empty(len(data.y))
         for _ in range(3):
-            for fit in self.map(self.fit, executor):
+            fits = list(self.map(self.fit, executor))
+            for fit in fits:
                 self.place_fitted(fit, fitted)
             counts = np.bincount(codes)
             errors = np.sqrt(np.bincount(codes, np.nan_to_num(data.y - fitted) ** 2) / counts)
@@ -176,6 +182,7 @@ class Fitting:
                 or counts.min() < 6
                 or (alike and data.root_weight is None)
             ):
+                self._finished.update({fit.groups.tobytes(): fit for fit in fits})
                 return
             data.root_weight = 1 / errors[codes]
         listed = ", ".join(
@@ -190,6 +197,8 @@ class Fitting:
         return Curves.of(self.form, self.data, groups), space, self.data.padded_rows(groups)[1]
 
     def fit(self, groups: Array, executor: Executor) -> Fit:
+        if finished := self._finished.get(groups.tobytes()):
+            return finished
         curves, space, real = self.unsolved(groups, mirror=not self.shared)
         settings = replace(
             self.settings,

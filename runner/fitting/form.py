@@ -11,7 +11,8 @@ import numpy as np
 from runner.arrays import Array, Values
 from runner.formula.calculus import derivative, is_linear, linear_parts
 from runner.formula.program import Program, StagedProgram
-from runner.formula.tree import Node, apply, substitute, variable
+from runner.formula.tree import Node, apply, find, substitute, variable
+from runner.formula.tree import replace as swap
 from runner.spec.parameters import Parameter
 
 
@@ -132,7 +133,18 @@ class Form:
     def stages(self) -> list[StagedProgram]:
         """For the curve, then each pulled quantity: its linear parts, and later its slopes."""
         late = [self.coordinates.names[i] for i in self.solved]
-        return [
-            StagedProgram(self._linear_parts(each), self._slopes(each), late)
-            for each in (self.predicted, *self.pulled)
-        ]
+        formulas = [(self._linear_parts(f), self._slopes(f)) for f in (self.predicted, *self.pulled)]
+        return [StagedProgram(*_solving_once(*each), late) for each in formulas]
+
+
+def _solving_once(values: list[Node], slopes: list[Node]) -> tuple[list[Node], list[Node]]:
+    """An ODE that is solved with its sensitivities gives its states too."""
+    needed = set(find("solver", *slopes))
+    fuller = {
+        node: extended
+        for node in find("solver", *values)
+        if (extended := Node("solver", node.args, node.value.with_sensitivities)) in needed
+    }
+    if not fuller:
+        return values, slopes
+    return [swap(each, fuller) for each in values], [swap(each, fuller) for each in slopes]

@@ -102,10 +102,14 @@ class CurveView:
         )
 
     @cached_property
-    def _extents(self) -> pd.DataFrame:
+    def _extents(self) -> Array:
+        """Each line's lowest, highest and lowest positive value of the predictor."""
         assert self._lines and self.x is not None
-        columns = {"x": self.x, "positive": np.where(self.x > 0, self.x, np.nan)}
-        return pd.DataFrame(columns, copy=False).groupby(self._lines[0]).agg(["min", "max"])
+        extents, line = np.full((3, len(self.first_rows)), np.nan), self._lines[0]
+        np.fmin.at(extents[0], line, self.x)
+        np.fmax.at(extents[1], line, self.x)
+        np.fmin.at(extents[2], line, np.where(self.x > 0, self.x, np.nan))
+        return extents
 
     @cached_property
     def x(self) -> Array | None:
@@ -139,7 +143,7 @@ class CurveView:
 
     def grid(self, lines: Array, points: int = 120) -> Array:
         """Places along each line's range of the predictor."""
-        low, high, lowest_positive, _ = self._extents.to_numpy()[lines].T
+        low, high, lowest_positive = self._extents[:, lines]
         if not self.log_x:
             return np.linspace(low, high, points)
         lowest = np.nan_to_num(lowest_positive, nan=1.0)

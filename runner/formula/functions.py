@@ -133,6 +133,7 @@ FUNCTIONS: dict[str, Function] = {
     "_polygamma": Function(_polygamma, ("0", "_polygamma(x + 1, y)")),
     # The earlier of two waits, ignoring the second if it is past or undefined.
     "_sooner": Function(lambda x, y: np.where((y >= 0) & (y < x), y, x), ("0", "0")),
+    "_or_zero": _unary(lambda x: np.where(np.isnan(x), 0.0, x), "1"),
     "_phi": Function(_phi, ("0", "_phi(x, y) - x*_phi(x + 1, y)")),
 }
 

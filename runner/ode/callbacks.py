@@ -46,6 +46,7 @@ _SPELLINGS = {
     "logical_not": "1.0 - abs(np.sign({0}))",
     "logical_and": "0.0 if {0} == 0 or {1} == 0 else abs(np.sign({0} * {1}))",
     "logical_or": "1.0 if abs({0}) > 0 or abs({1}) > 0 else {0} + {1}",
+    "_or_zero": "{0} if {0} == {0} else 0.0",
     "_sooner": "{1} if 0 <= {1} < {0} else {0}",
     **{
         name: f"1.0 if {{0}} {sign} {{1}} else 0.0 if {{0}} == {{0}} and {{1}} == {{1}} else nan"

@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.arrays import Array, Values
 from runner.formula.calculus import derivative
-from runner.formula.tree import Node, variable
+from runner.formula.tree import ZERO, Node, apply, variable
 from runner.model.model import TIME
 from runner.ode import exact
 from runner.ode.system import System
@@ -41,8 +41,10 @@ class _Solver:
         for unknown in self.unknowns:
             slopes = {state: variable(f"`d {state} / d {unknown}`") for state in system.rates}
             for state, rate in system.rates.items():
-                terms = (derivative(rate, other) * slope for other, slope in slopes.items())
-                extended.rates[slopes[state].value] = sum(terms, derivative(rate, unknown))
+                terms = [derivative(rate, other) * slope for other, slope in slopes.items()]
+                # While a state C is zero, the slopes of C^h are 0 * inf, meaning 0.
+                defined = (apply("_or_zero", each) for each in (*terms, derivative(rate, unknown)))
+                extended.rates[slopes[state].value] = sum(defined, ZERO)
                 extended.initial[slopes[state].value] = derivative(system.initial[state], unknown)
         return _Solver(extended, self.inputs, [])
 

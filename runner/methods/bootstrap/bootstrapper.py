@@ -43,6 +43,7 @@ _WHY = {
     "percentile": "percentile, as the statistic is too rough to studentize",
     "bca": "BCa, which is accurate with this many rows (Davison and Hinkley 1997)",
     "basic": "basic, which suits an extreme",
+    "profile": "the likelihood's profile where a quantity is unbounded, which resampling hides",
 }
 
 
@@ -143,9 +144,8 @@ class Bootstrapper:
             dict.fromkeys(reason for task in tasks[:3] for reason in task.analysis.plan.reasons)
         )
         if spec.interval == "auto":
-            reasons += [
-                f"The interval is {_WHY[name]}." for name in estimates["interval"].unique() if name
-            ]
+            used = estimates["interval"].unique()
+            reasons += [f"The interval is {_WHY[name]}." for name in used if name in _WHY]
         method = [f"The data were resampled {spec.draws:,} times.", *reasons]
         if spec.interval != "auto":
             method.append(f"Intervals are of the {spec.interval} kind (Davison and Hinkley 1997).")
