@@ -133,7 +133,9 @@ class Form:
     def stages(self) -> list[StagedProgram]:
         """For the curve, then each pulled quantity: its linear parts, and later its slopes."""
         late = [self.coordinates.names[i] for i in self.solved]
-        formulas = [(self._linear_parts(f), self._slopes(f)) for f in (self.predicted, *self.pulled)]
+        formulas = [
+            (self._linear_parts(f), self._slopes(f)) for f in (self.predicted, *self.pulled)
+        ]
         return [StagedProgram(*_solving_once(*each), late) for each in formulas]
 
 
