@@ -32,7 +32,10 @@ class Sampler:
             return 1 << size.bit_length() - 1
         if self.kind == "lhs":
             return min(size, BLOCK_VALUES)
-        return size if self.paired else max(size // BLOCK_VALUES, 1) * BLOCK_VALUES
+        if self.paired:
+            return size
+        # Short runs are cut finer, so that a costly model keeps every worker busy.
+        return size // BLOCK_VALUES * BLOCK_VALUES or max(size, BLOCK_VALUES // 4)
 
     @property
     def independent(self) -> bool:
