@@ -308,3 +308,23 @@ def test_whole_numbers_inside_a_grid_are_readings(tmp_path):
         ]
         == 9
     )
+
+
+def test_thousands_points_beside_a_column_of_decimal_points(read):
+    content = "dose;signal\n0.5;950\n1.5;1.204\n2.5;2.310\n"
+    with pytest.raises(runner.InputError, match=r"'1\.204' is ambiguous"):
+        read(content, "dose", "signal")
+
+
+def test_unnamed_columns_are_not_used_in_a_fit(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("x,y,\n1,3,\n2,5,\n3,7.3,\n", encoding="utf-8")
+    result = runner.run({"method": "fit", "model": "y = line(x)", "data": str(path)})
+    assert result.estimates.set_index("name")["estimate"]["slope"] == pytest.approx(2.15)
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out():
+    data = pd.DataFrame({"g": ["drug"] * 5 + ["Drug"] * 5, "x": np.arange(10.0)})
+    result = runner.run({"method": "bootstrap", "statistics": "mean(x)", "group": "g"}, data=data)
+    assert list(result.estimates["group"]) == ["drug", "Drug"]
+    assert any("both 'drug' and 'Drug'" in note for note in result.notes)

@@ -1,7 +1,7 @@
 """Read the table that a layout points at."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -31,10 +31,22 @@ def _typed_column(read: partial[pd.DataFrame], names: list[str], column: str) ->
     return read(as_text=True)[names.index(column)]
 
 
+def _seems_grouped(column: Sequence[str]) -> bool:
+    """Such as 950 and 1.204, where the point more likely separates thousands."""
+    numbers = [cell.strip() for cell in column if cells.looks_numeric(cell)]
+    return (
+        not any(map(cells.decimal_mark, numbers))
+        and any("." in cell for cell in numbers)
+        and any(cell.isdigit() and len(cell) == 3 for cell in numbers)
+    )
+
+
 def _decimal_hint(rows: Grid, separator: str) -> str | None:
     """What the whole file says of cells like 1,234. Between commas, a column decides alone."""
     filled = [cell.strip() for row in rows for cell in row]
     marks = Counter(filter(None, map(cells.decimal_mark, filled)))
+    if separator == ";" and marks["point"] and any(map(_seems_grouped, zip(*rows, strict=False))):
+        return cells.EITHER
     if marks["point"]:
         return None if marks["comma"] else "point"
     if marks["comma"] > (len(rows) > 3) and separator != ",":

@@ -145,7 +145,7 @@ def _observations_of(
     weight_key, weight = _weight_formula(model, spec, response)
     time = table.require(spec.time, "time") if spec.time else None
     formulas = [response.observed, response.predicted, weight]
-    columns = data_columns(model.scope, [*formulas, variable(time or "")], time)
+    columns = data_columns(model.scope, [*formulas, variable(time)] if time else formulas, time)
     for reducer in find("reduce", *formulas):
         for name in sorted(reducer.names & set(model.unknowns)):
             raise InputError(

@@ -44,11 +44,23 @@ class Groups:
         return table
 
 
+def _note_near_twins(table: Table, column: str, labels: Array) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        twin = seen.setdefault(label.casefold().rstrip("."), label)
+        if twin != label:
+            note = f"'{column}' has both '{twin}' and '{label}', which were kept apart as typed."
+            table.notes.extend({note} - set(table.notes))
+            return
+
+
 def groups_of(table: Table, names: Sequence[str], key: str) -> Groups:
     if not names:
         return Groups(np.zeros(len(table), dtype=int), np.array([""], dtype=object), {})
     columns = list(dict.fromkeys(table.require(name, key) for name in names))
     coded = [table.coded_labels(column) for column in columns]
+    for column, (_, spellings) in zip(columns, coded, strict=True):
+        _note_near_twins(table, column, spellings)
     if len(columns) == 1:
         return Groups(*coded[0], {})
     present = np.all([codes >= 0 for codes, _ in coded], axis=0)
