@@ -181,7 +181,9 @@ def integrate(
                 )
                 # A state that is leaving zero has no size yet to measure an error against.
                 leaving = (largest[state, lane] == 0) & (step[lane] < 1e-6 * span[lane])
-                misfit[lane] += (0.0 if leaving else (error[state, lane] / scale) ** 2) + 0 * new
+                own = 0.0 if leaving else (error[state, lane] / scale) ** 2
+                # The worst state counts. The last term keeps a NaN, which `max` would drop.
+                misfit[lane] = max(misfit[lane], own) + 0 * (new + own)
         for lane in range(lanes):
             # misfit^(-1/8) for the stiff method and about ^(-1/10) for the other, by square roots.
             eighth = np.sqrt(np.sqrt(np.sqrt(misfit[lane])))
