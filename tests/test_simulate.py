@@ -55,11 +55,11 @@ def test_failed_draws_are_counted_and_never_safe():
 
 def test_streamed_quantiles_are_exact():
     from runner.execution import cut, generator
+    from runner.methods.simulate.samplers import Sampler
 
     size = 1_500_000
-    z = np.concatenate(
-        [generator(0, "z", b.number, 0).standard_normal(b.size) for b in cut(size, 2**16)]
-    )
+    sections = cut(size, Sampler("random", 0, paired=False).section_size(size))
+    z = np.concatenate([generator(0, "z", b.number, 0).standard_normal(b.size) for b in sections])
     statistics = {
         "a": "quantile(z, 0.3)",
         "b": "quantile(z, 0.99999)",
