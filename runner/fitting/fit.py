@@ -63,6 +63,14 @@ class Fit:
         return self.real.sum(axis=0)
 
     @cached_property
+    def fitted(self) -> Array:
+        return self.curves.fitted(self.point)
+
+    @property
+    def residuals(self) -> Array:
+        return self.curves.weighted(self.curves.y - self.fitted)
+
+    @cached_property
     def jacobian(self) -> Array:
         return self.curves.jacobian(self.point)
 
@@ -94,7 +102,7 @@ class Fit:
             return self.robust_variance
         if self.known_errors:
             return np.ones(len(self.groups))
-        residuals = self.curves.residuals(self.point)
+        residuals = self.residuals
         return np.where(self.dof > 0, self.pooled(dot(residuals, residuals)) / self.dof, np.nan)
 
 
@@ -155,7 +163,7 @@ class Fitting:
     def place_fitted(self, fit: Fit, fitted: Array) -> None:
         """Write a batch's fitted values into an array over all the rows."""
         rows, real = self.data.padded_rows(fit.groups)
-        fitted[rows[real]] = fit.curves.fitted(fit.point)[real]
+        fitted[rows[real]] = fit.fitted[real]
 
     @cached_property
     def _finished(self) -> dict[bytes, Fit]:

@@ -36,7 +36,7 @@ class Uncertainty:
         fit = self.fit
         if self.cluster is None:
             return fit.unit_spread.scaled(fit.variance), fit.dof
-        residuals = np.nan_to_num(fit.curves.residuals(fit.point))
+        residuals = np.nan_to_num(fit.residuals)
         spread, clusters = clustered(fit.unit_spread, fit.jacobian, residuals, self.cluster)
         return spread, np.where(fit.dof > 0, clusters - 1.0, 0.0)
 

@@ -144,12 +144,14 @@ def replace(root: Node, parts: Mapping[Node, Node]) -> Node:
     done = dict(parts)
     for node in walk(root, stop=parts.__contains__):
         if node not in parts:
-            done[node] = rebuilt(node, (done[arg] for arg in node.args)) if node.args else node
+            args = tuple(map(done.__getitem__, node.args))
+            done[node] = node if args == node.args else rebuilt(node, args)
     return done[root]
 
 
 def substitute(root: Node, values: Mapping[str, Node]) -> Node:
-    return replace(root, {variable(name): values[name] for name in root.names & values.keys()})
+    parts = {variable(name): values[name] for name in root.names & values.keys()}
+    return replace(root, parts) if parts else root
 
 
 def find(op: str, *roots: Node) -> list[Node]:

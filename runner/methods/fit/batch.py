@@ -70,14 +70,14 @@ class Analysis:
         judge(fitting, inferences, unusable)
         judge_search(inferences, spec.polish)
 
-        residuals = fit.unweighted.residuals(fit.point)
+        residuals = fit.unweighted.weighted(fit.curves.y - fit.fitted)
         outliers = _outliers(fit, residuals)
         sse = Estimate("sse", (residuals**2).sum(axis=0))
         sse.withhold("The model has no finite value for some row of this group.", fit.failed)
         sse.remark(
             "Possible outliers are kept, and flagged in residuals.csv.", outliers.any(axis=0)
         )
-        return Batch(uncertainty, inferences, sse, fit.curves.fitted(fit.point), outliers, usable)
+        return Batch(uncertainty, inferences, sse, fit.fitted, outliers, usable)
 
     def _clusters(self, fit: Fit) -> Array | None:
         if self.cluster is None:
