@@ -107,7 +107,7 @@ def posterior() -> Iterator[Gap]:
 
 
 def diagnostics() -> Iterator[Gap]:
-    from runner.numerics.diagnostics import diagnose
+    from runner.methods.mcmc.diagnostics import diagnose
 
     random, gaps = np.random.default_rng(0), []
     for persistence, offset in ((0, 0), (0.9, 0), (-0.4, 0), (0.6, 1)):

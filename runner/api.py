@@ -8,7 +8,7 @@ import pandas as pd
 
 from runner.config.experiment import Source, read_draft
 from runner.job import Functions, prepare
-from runner.record import Record
+from runner.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +48,8 @@ class Result:
 
     def save(self, output_dir: str | PathLike[str] | None = None) -> Path:
         """Write a new version folder under `output_dir`, and return it."""
-        from runner.output.folder import claimed, write_run
+        from runner.report.publish import write_run
+        from runner.results.folder import claimed
 
         placement = self._record.provenance["placement"]
         with claimed(Path(output_dir or placement["output_dir"]), self.config["name"]) as folder:
@@ -56,7 +57,7 @@ class Result:
         return folder
 
     def __repr__(self) -> str:
-        from runner.output.terminal import as_text
+        from runner.report.terminal import as_text
 
         return as_text(self._record)
 
@@ -82,6 +83,6 @@ def run(experiment: Source, /, *, functions: Functions | None = None, **override
 
 def load(folder: str | PathLike[str]) -> Result:
     """The result that a run folder holds."""
-    from runner.output.reading import read_run
+    from runner.results.reading import read_run
 
     return Result(read_run(Path(folder)))

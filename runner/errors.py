@@ -8,13 +8,17 @@ class InputError(ValueError):
     """Bad input. The message names the cause and, where there is one, the fix."""
 
 
+def nearest_choice(word: str, choices: Iterable[str]) -> str | None:
+    by_case = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(word.casefold(), by_case, n=1)
+    return by_case[matches[0]] if matches else None
+
+
 def suggestion(word: str, choices: Iterable[str], noun: str = "choices") -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     options = list(choices)
-    by_case = {option.casefold(): option for option in options}
-    nearest = get_close_matches(word.casefold(), by_case, n=1)
-    if nearest:
-        return f"Did you mean '{by_case[nearest[0]]}'?"
+    if nearest := nearest_choice(word, options):
+        return f"Did you mean '{nearest}'?"
     if not options:
         return ""
     return f"The {noun} are: {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}."

@@ -11,15 +11,15 @@ import numpy as np
 
 from runner.config.bundled import method_class
 from runner.config.experiment import Draft, Experiment, resolve
-from runner.errors import InputError, suggestion
+from runner.config.keys.experiment import Placement, Spec
+from runner.errors import InputError, nearest_choice, suggestion
 from runner.execution import Executor, Progress
 from runner.execution.cluster import on_cluster
-from runner.findings import Findings
-from runner.model.problem import Problem, Supplied, build_problem
+from runner.model.problem import Problem, build_problem
 from runner.model.scope import located
-from runner.record import Record
-from runner.spec.experiment import Placement, Spec
-from runner.upstream import supplied_draws
+from runner.results.findings import Findings
+from runner.results.record import Record
+from runner.results.upstream import Supplied, supplied_draws
 
 Functions = Mapping[str, Callable[..., Any]]
 
@@ -47,12 +47,12 @@ class Job:
                 findings = self.method.run(executor)
         except InputError as error:
             raise InputError(f"{self.origin}{error}") from error.__cause__
-        table = self.problem.model.scope.table
+        table = self.problem.equations.scope.table
         findings.notes[:0] = [*self.notes, *(table.notes if table is not None else ())]
         provenance = {
             "started": started.isoformat(timespec="seconds"),
             "placement": placement.model_dump() | {"workers": executor.workers},
-            "functions": sorted(self.problem.model.scope.functions),
+            "functions": sorted(self.problem.equations.scope.functions),
             "timings": {"setup_seconds": self.setup_seconds, "run_seconds": perf_counter() - clock},
         }
         return Record(findings, _resolved(self.problem.spec), provenance, self.problem.inputs)
@@ -92,15 +92,13 @@ def prepare(draft: Draft, overrides: Mapping[str, Any], functions: Functions | N
 
 
 def _unused_parameters(experiment: Experiment, problem: Problem[Spec]) -> list[str]:
-    model, notes = problem.model, []
-    for name in model.unused:
-        hint = suggestion(
-            name,
-            [each for each in model.parameters if each not in model.unused],
-            "parameters in use",
-        )
+    equations, notes = problem.equations, []
+    in_use = [name for name in equations.parameters if name not in equations.unused]
+    for name in equations.unused:
         # An override that changes nothing, or a near miss of a library name, is a slip.
-        if name in experiment.added_parameters or (model.library_uses and hint.startswith("Did")):
+        near_miss = equations.library_uses and nearest_choice(name, in_use)
+        if name in experiment.added_parameters or near_miss:
+            hint = suggestion(name, in_use, "parameters in use")
             raise InputError(f"parameters.{name}: no formula uses this name. {hint}")
         notes.append(f"The parameter '{name}' is unused: no formula mentions it.")
     return notes

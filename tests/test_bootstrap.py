@@ -7,9 +7,9 @@ from pytest import approx
 from scipy import optimize, signal, stats
 
 import runner
+from runner.inference.series import automatic_block_length
 from runner.methods.bootstrap import engines
-from runner.numerics.resampled_sums import resampled_sums
-from runner.numerics.series import automatic_block_length
+from runner.methods.bootstrap.resampled_sums import resampled_sums
 from tests.helpers import (
     TWO_COMPOUNDS,
     bootstrap,

@@ -275,7 +275,7 @@ def result_or_input_error(experiment):
 @settings(max_examples=600)
 @given(st.sampled_from(list(MODELS)), st.data(), VALUES)
 def test_any_setting_gives_a_result_or_an_input_error(method, data, value):
-    from runner.spec.validate import SPECS
+    from runner.config.keys.validate import SPECS
 
     key = data.draw(st.sampled_from([*SPECS[method].model_fields, "hydra"]))
     result_or_input_error(BASE | {"method": method, "model": MODELS[method], key: value})

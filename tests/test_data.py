@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import runner
+from runner.config.keys.data import DataSpec
 from runner.data.load import load
-from runner.spec.data import DataSpec
 from tests.helpers import REFERENCE_DATA, bootstrap, fit, free, needs_reference_data, only, rows
 
 X, Y = [0.5, 1.25, 2.0, 1234.5], [3.0, -4.75, 0.001, 8.0]

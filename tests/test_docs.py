@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.spec.data import DataSpec
-from runner.spec.validate import ALL_KEYS
+from runner.config.keys.data import DataSpec
+from runner.config.keys.validate import ALL_KEYS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -5,7 +5,7 @@ from pytest import approx
 from scipy import signal, special, stats
 
 import runner
-from runner.numerics.diagnostics import diagnose
+from runner.methods.mcmc.diagnostics import diagnose
 from tests.helpers import NORMAL, TWO_COMPOUNDS, ends, fit, free, only, rows, simulate
 
 Y = np.array([4.1, 5.3, 3.8, 6.0, 5.1, 4.4, 4.9, 5.6, 3.2, 5.0])

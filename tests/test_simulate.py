@@ -4,7 +4,7 @@ from pytest import approx
 from scipy import special, stats
 
 import runner
-from runner.numerics.distributions import FAMILIES, LIKELIHOODS, make_distribution
+from runner.distributions.families import FAMILIES, LIKELIHOODS, make_distribution
 from tests.helpers import NORMAL, agrees, ends, only, rows, simulate
 
 AIRSHED = {

@@ -257,7 +257,7 @@ def ode() -> Race:
 def posterior() -> Race:
     import emcee
 
-    from runner.numerics.diagnostics import diagnose
+    from runner.methods.mcmc.diagnostics import diagnose
 
     (y,) = noisy_curves(1)
     low, high = np.array(list(RANGES.values())).T
@@ -338,8 +338,8 @@ def whole_process() -> Race:
 
 @race("Reading a 10-million-row CSV")
 def reading() -> Race:
+    from runner.config.keys.data import DataSpec
     from runner.data.load import load
-    from runner.spec.data import DataSpec
 
     folder = tempfile.TemporaryDirectory()
     path, random = Path(folder.name) / "large.csv", np.random.default_rng(0)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
+from runner.distributions.likelihoods import LIKELIHOODS
+from runner.methods.bootstrap.schemes import SCHEMES
 from runner.model.library import LIBRARY
-from runner.numerics.likelihoods import LIKELIHOODS
-from runner.numerics.schemes import SCHEMES
 
 # From a size to an experiment; with the small size and the large one, and what they count.
 Workload = tuple[Callable[[int], dict], int, int, str]

@@ -3,14 +3,14 @@
 import json
 import textwrap
 
-from runner.cli.request import Request
+from runner.cli.invocation import Invocation
+from runner.cli.schema import json_schema
 from runner.config.bundled import experiments
-from runner.config.schema import json_schema
 from runner.config.yaml_text import read_yaml
+from runner.distributions.families import FAMILIES, argument_sets
 from runner.formula.functions import FUNCTIONS, TESTS
 from runner.formula.reducers import REDUCERS, TIME_REDUCERS
 from runner.model.library import LIBRARY
-from runner.numerics.distributions import FAMILIES, argument_sets
 
 _OPERATORS = ("add", "subtract", "multiply", "divide", "negative", *TESTS)
 
@@ -27,7 +27,7 @@ def _section(title: str, entries: dict[str, str]) -> None:
     print()
 
 
-def list_command(request: Request) -> int:
+def list_command(invocation: Invocation) -> int:
     bundled = {name: read_yaml(path) for name, path in experiments().items()}
     _section(
         "Bundled experiments (python -m runner experiment=NAME)",
@@ -59,6 +59,6 @@ def list_command(request: Request) -> int:
     return 0
 
 
-def schema_command(request: Request) -> int:
+def schema_command(invocation: Invocation) -> int:
     print(json.dumps(json_schema(), indent=1))
     return 0

@@ -64,12 +64,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
         print(f"mc-runner {__version__}" if options.version else HELP)
         return 0
 
-    from runner.cli.request import Request
+    from runner.cli.invocation import Invocation
 
     command = options.words.pop(0) if options.words[0] in _COMMANDS else "run"
-    request = Request.parse(options.words, options.multirun, options.functions)
+    invocation = Invocation.parse(options.words, options.multirun, options.functions)
     module = import_module(f"runner.cli.{_COMMANDS.get(command, 'running')}")
-    return int(getattr(module, f"{command}_command")(request))
+    return int(getattr(module, f"{command}_command")(invocation))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -89,7 +89,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    from runner.text import printable
+    from runner.data.text import printable
 
     print(f"Error: {printable(message)}", file=sys.stderr)
     return status

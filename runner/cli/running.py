@@ -5,49 +5,50 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from runner.cli.request import Request
+from runner.cli.invocation import Invocation
+from runner.cli.progress import ProgressBar
 from runner.config.bundled import method_config
 from runner.config.experiment import Draft, read_draft
 from runner.config.functions import load_functions
+from runner.config.keys.experiment import Placement
+from runner.config.keys.validate import validated
+from runner.data.text import printable
 from runner.errors import InputError
 from runner.job import prepare
-from runner.output.folder import claimed, write_run
-from runner.output.progress import ProgressBar
-from runner.output.terminal import MOST_ROWS, console_for, print_record, print_table
-from runner.spec.experiment import Placement
-from runner.spec.validate import validated
+from runner.report.publish import write_run
+from runner.report.terminal import MOST_ROWS, console_for, print_record, print_table
+from runner.results.folder import claimed
 from runner.sweep.jobs import JobRunner
 from runner.sweep.plan import EXPERIMENT, Plan
 from runner.sweep.summary import finish_sweep
-from runner.text import printable
 
 
-def _draft(request: Request) -> Draft:
-    if EXPERIMENT in request.swept and not request.paths:
+def _draft(invocation: Invocation) -> Draft:
+    if EXPERIMENT in invocation.swept and not invocation.paths:
         return Draft({"name": "experiments"})
-    if EXPERIMENT in request.fixed:
-        request.paths.append(str(request.fixed.pop(EXPERIMENT)))
-    if not request.paths and "method" in request.fixed:
+    if EXPERIMENT in invocation.fixed:
+        invocation.paths.append(str(invocation.fixed.pop(EXPERIMENT)))
+    if not invocation.paths and "method" in invocation.fixed:
         return Draft({})
-    return read_draft(request.only_path("experiment: a YAML file, or experiment=NAME"))
+    return read_draft(invocation.only_path("experiment: a YAML file, or experiment=NAME"))
 
 
-def run_command(request: Request) -> int:
-    draft, functions = _draft(request), load_functions(request.functions_file)
+def run_command(invocation: Invocation) -> int:
+    draft, functions = _draft(invocation), load_functions(invocation.functions_file)
     swept = {
-        key: values for key, values in draft.sweep.items() if key not in request.fixed
-    } | request.swept
-    if swept or request.multirun:
-        plan = Plan(draft, request.fixed, swept)
+        key: values for key, values in draft.sweep.items() if key not in invocation.fixed
+    } | invocation.swept
+    if swept or invocation.multirun:
+        plan = Plan(draft, invocation.fixed, swept)
         experiment = plan.first_valid_job(functions).experiment
         name = draft.settings["name"] if EXPERIMENT in swept else experiment.spec.name
         with claimed(Path(experiment.placement.output_dir), name) as folder:
-            Plan(draft, request.fixed | {"name": name}, swept).store(folder)
-        return _run_missing_jobs(folder, request, draft.settings | request.fixed)
-    if request.launcher:
+            Plan(draft, invocation.fixed | {"name": name}, swept).store(folder)
+        return _run_missing_jobs(folder, invocation, draft.settings | invocation.fixed)
+    if invocation.launcher:
         raise InputError("A launcher runs the jobs of a sweep. Add -m.")
 
-    job = prepare(draft, request.fixed, functions)
+    job = prepare(draft, invocation.fixed, functions)
     placement = job.experiment.placement
     with claimed(Path(placement.output_dir), job.experiment.spec.name) as folder:
         with ProgressBar() as progress:
@@ -63,13 +64,17 @@ def run_command(request: Request) -> int:
     return 0
 
 
-def resume_command(request: Request) -> int:
-    folder = Path(request.only_path("sweep folder"))
+def resume_command(invocation: Invocation) -> int:
+    folder = Path(invocation.only_path("sweep folder"))
     if not (folder / "config.yaml").is_file() or "hydra" not in read_draft(folder).settings:
         raise InputError(f"{folder} is not a sweep's folder, such as outputs/airshed/v001.")
-    for key in (request.fixed.keys() - Placement.model_fields.keys()) | request.swept.keys():
+    if (
+        changed := (invocation.fixed.keys() - Placement.model_fields.keys())
+        | invocation.swept.keys()
+    ):
+        key = min(changed)
         raise InputError(f"{key} cannot change when a sweep is resumed. Start a new sweep.")
-    return _run_missing_jobs(folder, request, request.fixed)
+    return _run_missing_jobs(folder, invocation, invocation.fixed)
 
 
 def placement_of(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Placement]:
@@ -79,14 +84,14 @@ def placement_of(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Placement
     return given, validated(Placement, defaults | given)
 
 
-def _run_missing_jobs(folder: Path, request: Request, settings: Mapping[str, Any]) -> int:
+def _run_missing_jobs(folder: Path, invocation: Invocation, settings: Mapping[str, Any]) -> int:
     given, placement = placement_of(settings)
-    runner = JobRunner(folder.resolve(), given, request.functions_file)
+    runner = JobRunner(folder.resolve(), given, invocation.functions_file)
     missing = runner.missing()
     if missing:
         (folder / "manifest.json").unlink(missing_ok=True)
-    if missing and request.launcher:
-        runner.launch(missing, request.launcher)
+    if missing and invocation.launcher:
+        runner.launch(missing, invocation.launcher)
     else:
         with ProgressBar() as progress:
             runner.run(missing, progress)

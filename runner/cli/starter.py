@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.cli.request import Request
+from runner.cli.invocation import Invocation
+from runner.config.keys.data import DataSpec
+from runner.config.keys.validate import validated
 from runner.data.load import load
 from runner.data.table import Table
 from runner.errors import InputError, suggestion
-from runner.spec.data import DataSpec
-from runner.spec.validate import validated
 
 _HEADING = """\
 # Run this with: python -m runner {file}
@@ -81,7 +81,7 @@ def _about_data(path: str, target: Path, method: str) -> dict[str, str]:
             f"{', '.join(table.columns)}."
         )
     labels = [name for name in table.columns if name and name not in numbers]
-    suffix = "_fit" * any(table.find(name) for name in "ab")
+    suffix = "_fit" if any(table.find(name) for name in "ab") else ""
     return {
         "data": json.dumps(
             Path(os.path.relpath(path, target.parent)).as_posix(), ensure_ascii=False
@@ -95,13 +95,13 @@ def _about_data(path: str, target: Path, method: str) -> dict[str, str]:
     }
 
 
-def new_command(request: Request) -> int:
+def new_command(invocation: Invocation) -> int:
     """new [DATA] [FILE.yaml] [method=...]"""
-    files = [each for each in request.paths if each.lower().endswith((".yaml", ".yml"))]
-    data = request.fixed.get("data") or next(
-        (each for each in request.paths if each not in files), None
+    files = [each for each in invocation.paths if each.lower().endswith((".yaml", ".yml"))]
+    data = invocation.fixed.get("data") or next(
+        (each for each in invocation.paths if each not in files), None
     )
-    method = str(request.fixed.get("method") or ("fit" if data else "simulate")).lower()
+    method = str(invocation.fixed.get("method") or ("fit" if data else "simulate")).lower()
     if method not in _BODIES:
         raise InputError(f"method: '{method}' is not known. {suggestion(method, _BODIES)}")
     if not data and method != "simulate":

@@ -9,11 +9,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from runner.config.bundled import experiment_path, method_config
+from runner.config.keys.experiment import Placement, Spec
+from runner.config.keys.validate import ALL_KEYS, SPECS, mistakes, unknown_key, validated
 from runner.config.overrides import overridden, parse_value, standard_key, swept_values
 from runner.config.yaml_text import read_yaml
 from runner.errors import InputError, suggestion
-from runner.spec.experiment import Placement, Spec
-from runner.spec.validate import ALL_KEYS, SPECS, mistakes, unknown_key, validated
 
 _PATH_KEYS = ("data", "data.path", "data.map", "draws_from")
 
@@ -49,7 +49,8 @@ def read_draft(source: Source) -> Draft:
     path = experiment_path(fspath(source))
     origin, locate = f"{path.name}: ", partial(_beside, path)
     settings = _standard_keys(read_yaml(path), origin)
-    for key in settings.keys() & {"executor", "scheduler"}:
+    if placed := settings.keys() & {"executor", "scheduler"}:
+        key = min(placed)
         raise InputError(
             f"{origin}{key}: a file cannot choose where it runs. Give this on the command line."
         )

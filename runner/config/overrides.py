@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from runner.config.keys.data import DataSpec
+from runner.config.keys.validate import ALL_KEYS
 from runner.config.yaml_text import parse_yaml
 from runner.errors import InputError
-from runner.spec.data import DataSpec
-from runner.spec.validate import ALL_KEYS
 
 _SWEEP_FUNCTION = re.compile(r"(range|choice|sort|int|float)\(.*\)")
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from runner.config.files import checked_size, decoded
 from runner.errors import InputError
-from runner.files import checked_size, decoded
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 500_000

@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
+from runner.execution.arrays import Array
 
 # Called with the index of a cell and what is wrong with it.
 Reject = Callable[[int, str], NoReturn]

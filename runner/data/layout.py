@@ -7,8 +7,8 @@ from typing import NamedTuple
 from runner.data.cells import MISSING, looks_numeric
 from runner.data.sheets import Sheet
 from runner.data.table import name_key
+from runner.data.text import from_cell
 from runner.errors import InputError
-from runner.text import from_cell
 
 _HEAD_ROWS = 300
 _UNIT = re.compile(

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from runner.config.files import checked_size
+from runner.config.keys.data import DataSpec
 from runner.data import reshape
+from runner.data.attachment import MAX_COPY_BYTES, Attachment
 from runner.data.layout import find_layout
 from runner.data.parse import parsed_table, verbatim_table
 from runner.data.sheets import sheets_of, within_range
 from runner.data.table import Table, name_key
 from runner.errors import InputError
-from runner.files import checked_size
-from runner.record import MAX_COPY_BYTES, Attachment
-from runner.spec.data import DataSpec
 
 MAX_BYTES = 4 * 10**9
 MAX_CELLS = 5 * 10**8

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from runner.config.keys.data import DataSpec
 from runner.data import cells
 from runner.data.layout import Grid, Layout, header_names, is_comment, is_wordy
 from runner.data.sheets import Sheet, extra_cells
 from runner.data.table import Table
+from runner.data.text import from_cell
 from runner.data.trimming import Trimmer
 from runner.errors import InputError, counted
-from runner.spec.data import DataSpec
-from runner.text import from_cell
 
 
 def _read(
@@ -114,9 +114,9 @@ def parsed_table(layout: Layout, spec: DataSpec, wanted: Collection[str], as_tex
     if overfull is not None and overfull.any():
         raise extra_cells(sheet.name, frame.index[overfull][0])
     if separator == " " and len(names) > 1 and frame[len(names) - 1].hasnans:
-        for row in frame.index[
-            np.asarray(read(as_text=True)[len(names) - 1].loc[frame.index].isna())
-        ]:
+        short = frame.index[np.asarray(read(as_text=True)[len(names) - 1].loc[frame.index].isna())]
+        if len(short):
+            row = short[0]
             raise InputError(
                 f"{sheet.name}, row {row}: a cell is missing, and spaces do not show which. Write "
                 "NA in its place."

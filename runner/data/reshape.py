@@ -8,10 +8,10 @@ from string import ascii_uppercase
 import numpy as np
 import pandas as pd
 
+from runner.config.keys.data import DataSpec, Wide
 from runner.data.sheets import Sheet
 from runner.data.table import Table, name_key
 from runner.errors import InputError
-from runner.spec.data import DataSpec, Wide
 
 _PLATE_ROWS = [*ascii_uppercase, *(f"A{letter}" for letter in "ABCDEF")]
 
@@ -57,7 +57,8 @@ def lengthened(table: Table, wide: Wide, wanted: Collection[str]) -> Table:
         f"{wide.names}_number": np.tile(np.arange(1, len(places) + 1), len(table)),
         wide.values: table.frame.iloc[:, places].to_numpy(object).ravel(),
     }
-    for name in added.keys() & set(rest.columns):
+    if clashes := added.keys() & set(rest.columns):
+        name = min(clashes)
         raise InputError(
             f"data.wide: {table.source} already has a column '{name}'. Choose another name."
         )
@@ -148,9 +149,9 @@ def plate_table(sheets: Sequence[Sheet], spec: DataSpec, source: str) -> Table:
     frame = pd.concat(
         [wells.assign(plate=plate) for plate, (_, wells) in zip(plates, grids, strict=True)]
     )
-    notes = [f"{source} holds {len(grids)} grids, told apart by the column 'plate'."] * (
-        len(grids) > 1
-    )
+    notes = []
+    if len(grids) > 1:
+        notes.append(f"{source} holds {len(grids)} grids, told apart by the column 'plate'.")
     return Table(
         frame.rename(columns={"value": spec.grid}),
         source,
@@ -182,7 +183,8 @@ def with_map(table: Table, plate_map: Table) -> Table:
         for place, each in enumerate((table, plate_map)):
             codes, labels = each.coded_labels(each.require("plate", "data.map"))
             keys[place] += " on plate " + np.append(labels, "")[codes]
-    for well in keys[1][keys[1].duplicated()]:
+    if keys[1].duplicated().any():
+        well = next(iter(keys[1][keys[1].duplicated()]))
         raise InputError(f"data.map: {plate_map.source} lists the well {well} twice.")
     places = pd.Index(keys[1]).get_indexer(pd.Index(keys[0]))
     if not (places >= 0).any():
@@ -192,7 +194,8 @@ def with_map(table: Table, plate_map: Table) -> Table:
         for name, column in plate_map.frame.items()
         if name and name not in joined
     }
-    for name in added.keys() & set(table.columns) - {"row", "column"}:
+    if clashes := added.keys() & set(table.columns) - {"row", "column"}:
+        name = min(map(str, clashes))
         raise InputError(f"data.map: both files have a column '{name}'.")
     if unread := len(keys[1]) - np.unique(places[places >= 0]).size:
         table.notes.append(f"{unread:,} of the wells on the map have no reading.")

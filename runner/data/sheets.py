@@ -16,8 +16,8 @@ from typing import Any
 
 import pandas as pd
 
+from runner.config.files import decoded
 from runner.errors import InputError, suggestion
-from runner.files import decoded
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_UNPACKED_BYTES = 10**9

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
 
-from runner.arrays import Array
+from runner.config.keys.data import SECONDS, DataSpec
 from runner.data import cells
+from runner.data.text import from_cell
 from runner.errors import InputError, suggestion
-from runner.spec.data import SECONDS, DataSpec
-from runner.text import from_cell
+from runner.execution.arrays import Array
 
 
 def name_key(name: str) -> str:

@@ -40,6 +40,17 @@ def resolve_call(call: Node, user_functions: Mapping[str, UserFunction]) -> Node
     return apply(name, *args) if name in FUNCTIONS else Node("over_time", args, name)
 
 
+def bound(text: str, names: Mapping[str, Node] | None = None) -> Node:
+    """One of the package's own formulas, with its calls resolved and `names` put in."""
+
+    def resolved(node: Node) -> Node:
+        if node.op == "call":
+            return resolve_call(node, {})
+        return names.get(node.value, node) if names and node.op == "name" else node
+
+    return rewrite(parse(text), resolved)
+
+
 def _check_arity(name: str, args: tuple[Node, ...], arity: int) -> None:
     if len(args) != arity:
         raise InputError(f"{name}() takes {counted(arity, 'argument')}, not {len(args)}.")

@@ -6,8 +6,8 @@ from math import factorial
 
 import numpy as np
 
-from runner.arrays import Values
 from runner.errors import InputError
+from runner.execution.arrays import Values
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from runner.arrays import Array, Values
+from runner.execution.arrays import Array, Values
 from runner.formula.functions import FUNCTIONS
 from runner.formula.tree import Node, replace, variable, walk
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array, Values
 from runner.errors import InputError
+from runner.execution.arrays import Array, Values
 from runner.formula.functions import UserFunction
 from runner.formula.tree import variable
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-import pandas as pd
-
-from runner.arrays import Array
+from runner.config.keys.experiment import Spec
+from runner.data.attachment import Attachment
 from runner.data.load import load
 from runner.data.table import Table
 from runner.errors import InputError
@@ -14,41 +13,30 @@ from runner.formula.calls import with_user_reducers
 from runner.formula.functions import UserFunction
 from runner.formula.parse import parse
 from runner.formula.tree import Node
-from runner.model.model import Model, parse_lines
+from runner.model.equations import Equations, parse_lines
 from runner.model.rows import filtered
 from runner.model.scope import located
-from runner.record import Attachment
-from runner.spec.experiment import Spec
+from runner.results.upstream import Supplied
 
 SpecType = TypeVar("SpecType", bound=Spec, covariant=True)
 
 
 @dataclass(frozen=True)
-class Supplied:
-    """Joint draws from another analysis."""
-
-    columns: dict[str, Array]
-    # What that analysis said against a quantity.
-    cautions: dict[str, str]
-    frame: pd.DataFrame
-
-
-@dataclass(frozen=True)
 class Problem(Generic[SpecType]):
     spec: SpecType
-    model: Model
+    equations: Equations
     inputs: dict[str, Attachment]
     supplied: Supplied | None = None
 
     @property
     def table(self) -> Table:
-        assert self.model.scope.table is not None
-        return self.model.scope.table
+        assert self.equations.scope.table is not None
+        return self.equations.scope.table
 
     def statistics(self, formulas: Mapping[str, str]) -> dict[str, Node]:
         """A statistic may use the ones above it."""
         bound: dict[str, Node] = {}
-        scope = self.model.scope
+        scope = self.equations.scope
         for name, text in formulas.items():
             earlier = {
                 key: node
@@ -83,5 +71,7 @@ def build_problem(
         table, inputs = filtered(loaded.table, wrapped), inputs | loaded.inputs
     elif spec.method != "simulate":
         raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
-    model = Model(spec.model, spec.parameters, table, wrapped, supplied.columns if supplied else ())
-    return Problem(spec, model, inputs, supplied)
+    equations = Equations(
+        spec.model, spec.parameters, table, wrapped, supplied.columns if supplied else ()
+    )
+    return Problem(spec, equations, inputs, supplied)

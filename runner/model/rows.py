@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
 from runner.data.table import Table
 from runner.errors import InputError, counted
+from runner.execution.arrays import Array
 from runner.formula.functions import UserFunction
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS

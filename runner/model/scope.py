@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.data.table import Table
 from runner.errors import InputError, suggestion
+from runner.execution.arrays import Array
 from runner.formula.calls import label_test_name, resolve_call
 from runner.formula.functions import UserFunction
 from runner.formula.parse import parse

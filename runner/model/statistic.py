@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
 from runner.formula.functions import TESTS
 from runner.formula.program import Program

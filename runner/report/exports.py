@@ -2,8 +2,8 @@
 
 import re
 
+from runner.data.text import printable
 from runner.report.tables import Shown
-from runner.text import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

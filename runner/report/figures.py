@@ -16,9 +16,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from runner.charts import Chart, Layer, Panel
+from runner.data.text import printable
 from runner.report.axes import label_log_axis, zero_position
-from runner.text import printable
+from runner.results.charts import Chart, Layer, Panel
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7F7F7F")

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from runner.charts import Chart
-from runner.record import Record
 from runner.report import mathml
 from runner.report.references import cited_in
 from runner.report.tables import (
@@ -19,6 +17,8 @@ from runner.report.tables import (
     shown_estimates,
     shown_table,
 )
+from runner.results.charts import Chart
+from runner.results.record import Record
 
 MOST_ROWS = 500
 _MOST_ANSWERS = 6
@@ -80,7 +80,7 @@ def _setting(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_setting(item)}" for key, item in value.items())
     if isinstance(value, list):
-        return f"[{', '.join(map(_setting, value[:20]))}{', ...' * (len(value) > 20)}]"
+        return f"[{', '.join(map(_setting, value[:20]))}{', ...' if len(value) > 20 else ''}]"
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 

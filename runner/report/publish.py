@@ -1,13 +1,23 @@
-"""Write a run's figures, exported tables and report."""
+"""Write a run's folder, with its figures, exported tables and report."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from time import perf_counter
 
-from runner.charts import Chart
-from runner.record import Record
+from runner.config.overrides import overridden
 from runner.report import exports
 from runner.report.page import Picture, run_page
 from runner.report.tables import HEADLINE_TABLES, Shown, shown_estimates, shown_table
+from runner.results.charts import Chart
+from runner.results.folder import (
+    keep_input,
+    versions,
+    write_charts,
+    write_config,
+    write_manifest,
+    write_tables,
+)
+from runner.results.record import Record
 
 _MOST_EXPORTED_ROWS = 2000
 
@@ -61,3 +71,21 @@ def write_page(folder: Path, page: str) -> None:
     partial = folder / "report.partial"
     partial.write_text(page, encoding="utf-8")
     partial.replace(folder / "report.html")
+
+
+def write_run(record: Record, folder: Path, formats: Sequence[str]) -> list[str]:
+    """The numbers go first, so that a fault in a figure cannot lose them. Returns such faults."""
+    clock, findings, config = perf_counter(), record.findings, record.config
+    tables = write_tables(folder, {"estimates": findings.estimates} | findings.tables)
+    inputs = {key: keep_input(folder, each) for key, each in record.inputs.items()}
+    for key, entry in inputs.items():
+        config = overridden(config, key, entry["path"])
+    write_config(folder, config)
+    write_charts(folder, findings.charts)
+    provenance = record.provenance | {"versions": record.provenance.get("versions", versions())}
+    provenance |= {"seed": config["seed"], "inputs": inputs}
+    faults = publish(Record(findings, config, provenance), folder, formats)
+    provenance["timings"] = provenance["timings"] | {"save_seconds": perf_counter() - clock}
+    described = {"notes": findings.notes, "method": findings.method, "figure_faults": faults}
+    write_manifest(folder, "complete", **provenance, tables=tables, **described)
+    return faults

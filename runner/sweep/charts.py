@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
-from runner.charts import Chart, Layer, Panel
+from runner.execution.arrays import Array
+from runner.results.charts import Chart, Layer, Panel
 
 _MOST_CHARTS = 12
 _MOST_LINES = 7

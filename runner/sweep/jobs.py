@@ -12,8 +12,9 @@ from runner.config.bundled import CONF
 from runner.config.functions import load_functions
 from runner.errors import InputError
 from runner.execution import Progress
-from runner.output.folder import write_manifest, write_run
-from runner.output.reading import read_manifest
+from runner.report.publish import write_run
+from runner.results.folder import write_manifest
+from runner.results.reading import read_manifest
 from runner.sweep.plan import Plan
 
 # Drawing takes longer than a small job, so larger sweeps leave it to the `report` command.

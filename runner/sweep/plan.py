@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.experiment import Draft, paths_in, read_draft
+from runner.config.keys.experiment import Placement
 from runner.config.overrides import MAX_JOBS, overridden
+from runner.data.attachment import Attachment
 from runner.errors import InputError
 from runner.job import Functions, Job, prepare
-from runner.output.folder import keep_input, write_config
-from runner.record import Attachment
-from runner.spec.experiment import Placement
+from runner.results.folder import keep_input, write_config
 
 # Swept like a key, but it chooses the file that the other keys change.
 EXPERIMENT = "experiment"

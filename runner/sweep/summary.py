@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from runner.findings import COLUMNS, NUMBER_COLUMNS
-from runner.output.csv_files import read_table
-from runner.output.folder import write_charts, write_manifest, write_tables
-from runner.output.reading import read_manifest
+from runner.config.keys.values import to_level
 from runner.report.page import MOST_ROWS, render
 from runner.report.publish import write_exports, write_figures, write_page
 from runner.report.tables import Shown, shown_estimates
-from runner.spec.values import to_level
+from runner.results.csv_files import read_table
+from runner.results.findings import COLUMNS, NUMBER_COLUMNS
+from runner.results.folder import write_charts, write_manifest, write_tables
+from runner.results.reading import read_manifest
 from runner.sweep.charts import sweep_charts
 from runner.sweep.jobs import job_status
 from runner.sweep.plan import Plan

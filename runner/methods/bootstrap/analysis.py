@@ -7,23 +7,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.bootstrap import BOOTSTRAP_INTERVALS, BootstrapSpec
 from runner.errors import InputError
 from runner.execution import Executor, generator
+from runner.execution.arrays import Array
 from runner.formula.functions import ALIASES
 from runner.formula.parse import parse
 from runner.formula.reducers import QUANTILE, UserReducer
 from runner.formula.tree import walk
-from runner.methods.bootstrap import intervals
+from runner.methods.bootstrap import intervals, schemes
 from runner.methods.bootstrap.engines import Draws, resample
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import make_plan
+from runner.methods.bootstrap.resamples import Resample, run_starts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.statistic import as_quantile, uses_extreme
-from runner.numerics import schemes
-from runner.numerics.resamples import Resample, run_starts
-from runner.spec.bootstrap import BOOTSTRAP_INTERVALS, BootstrapSpec
 
 _SCALES = {
     "corr": intervals.FISHER,

@@ -7,10 +7,24 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from runner.charts import Chart
+from runner.config.keys.bootstrap import BootstrapSpec
+from runner.config.keys.values import unknown_choice
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.findings import (
+from runner.inference.drawing import curve_charts
+from runner.inference.view import Band
+from runner.methods.bootstrap import charts
+from runner.methods.bootstrap.analysis import Analysis
+from runner.methods.bootstrap.design import Design, StatisticSamples, check_statistic
+from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments
+from runner.methods.bootstrap.models import ModelSample, ModelSamples
+from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
+from runner.methods.bootstrap.sample import Sample
+from runner.methods.bootstrap.schemes import SCHEMES
+from runner.model.problem import Problem
+from runner.model.scope import located
+from runner.results.charts import Chart
+from runner.results.findings import (
     KEPT_DRAWS,
     NO_ROWS,
     NOT_ESTIMABLE,
@@ -20,18 +34,6 @@ from runner.findings import (
     estimate_columns,
     stacked,
 )
-from runner.fitting.drawing import curve_charts
-from runner.fitting.view import Band
-from runner.methods.bootstrap import charts
-from runner.methods.bootstrap.analysis import Analysis
-from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments
-from runner.methods.bootstrap.models import ModelSample, ModelSamples
-from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
-from runner.methods.bootstrap.sample import Sample
-from runner.methods.bootstrap.samples import Design, StatisticSamples, check_statistic
-from runner.model.problem import Problem
-from runner.model.scope import located
-from runner.spec.bootstrap import BootstrapSpec
 
 _MOST_DRAW_COLUMNS = 100
 _WHY = {
@@ -49,7 +51,9 @@ _WHY = {
 
 class Bootstrapper:
     def __init__(self, problem: Problem[BootstrapSpec]) -> None:
-        spec, model = problem.spec, problem.model
+        spec, model = problem.spec, problem.equations
+        if spec.scheme not in ("auto", *SCHEMES):
+            raise InputError(f"scheme: {unknown_choice(spec.scheme, ('auto', *SCHEMES))}")
         self.spec, self.design = spec, Design.of(problem)
         add_fitted_law(model.scope, spec.distribution)
         statistics = problem.statistics(spec.statistics)

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from runner.charts import Chart, Layer, Panel, histogram, thinned
 from runner.execution import generator
-from runner.findings import Estimate
+from runner.inference.series import autocorrelation, automatic_block_length
+from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import dependent_series
-from runner.numerics import schemes
-from runner.numerics.series import autocorrelation, automatic_block_length
+from runner.results.charts import Chart, Layer, Panel, histogram, thinned
+from runner.results.findings import Estimate
 
 MOST_PANELS = 9
 _MOST_ROWS = 50_000

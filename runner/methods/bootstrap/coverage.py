@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.bootstrap import BOOTSTRAP_INTERVALS
+from runner.distributions.families import make_distribution
+from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution import SERIAL, Block, Executor, cut, generator
+from runner.execution.arrays import Array
+from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.plan import make_plan
 from runner.methods.bootstrap.statistics import Statistics
-from runner.model.likelihood import maximum_likelihood
-from runner.numerics import schemes
-from runner.numerics.distributions import make_distribution
-from runner.spec.bootstrap import BOOTSTRAP_INTERVALS
 
 INNER_RESAMPLES = 999
 _FAMILIES = ("normal", "lognormal", "gamma", "weibull", "gumbel")

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
+from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS, QUANTILE, between
 from runner.formula.tree import ONE, Node, find, replace, variable
 from runner.methods.bootstrap.plan import Plan
+from runner.methods.bootstrap.schemes import Iid, Urn
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.statistic import OfSums, is_row_level
-from runner.numerics.schemes import Iid, Urn
 
 # With less work than this, loading the compiled kernel would take longer than it saves.
 _KERNEL_WORK = 3 * 10**6
@@ -90,7 +90,7 @@ class _Sums:
         return recipe[:, : 1 + len(needed)], (np.ascontiguousarray(columns.T), draws)
 
     def __call__(self, random: np.random.Generator, block: Block) -> Draws:
-        from runner.numerics.resampled_sums import resampled_sums
+        from runner.methods.bootstrap.resampled_sums import resampled_sums
 
         size, by_stratum = len(self.centres), []
         for stratum in self.strata:

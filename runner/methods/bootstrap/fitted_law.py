@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.distributions.families import FAMILIES
+from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
+from runner.execution.arrays import Array
 from runner.formula.functions import UserFunction
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import Node, find
-from runner.model.likelihood import maximum_likelihood
 from runner.model.scope import Scope
-from runner.numerics.distributions import FAMILIES
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _LawFit:
     """A reducer whose value has the arguments on its first axis."""
 
     family: str
@@ -57,7 +57,7 @@ class _Reading:
 def _read(values: Node, reading: _Reading) -> Node:
     return Node(
         "user",
-        (Node("reduce", (ALL_ROWS, values), _Fit(reading.family)),),
+        (Node("reduce", (ALL_ROWS, values), _LawFit(reading.family)),),
         UserFunction(reading.family, reading),
     )
 
@@ -84,7 +84,9 @@ def add_fitted_law(scope: Scope, distribution: str | None) -> None:
 
 def fitted_arguments(statistics: dict[str, Node]) -> dict[str, Node]:
     """The arguments of the law that the statistics fit, if they fit one."""
-    fits = [node for node in find("reduce", *statistics.values()) if isinstance(node.value, _Fit)]
+    fits = [
+        node for node in find("reduce", *statistics.values()) if isinstance(node.value, _LawFit)
+    ]
     if len(fits) != 1:
         return {}
     family = fits[0].value.family

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from runner.arrays import Array, Values
-from runner.numerics.intervals import clopper_pearson, critical_value, quantile_ranks
+from runner.execution.arrays import Array, Values
+from runner.inference.intervals import clopper_pearson, critical_value, quantile_ranks
 
 
 class Scale(NamedTuple):

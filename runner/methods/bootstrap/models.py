@@ -7,24 +7,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.bootstrap import BootstrapSpec
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.findings import NO_ROWS, NOT_ESTIMABLE, Estimate
-from runner.fitting.curves import Curves
-from runner.fitting.fit import Fit, Fitting
-from runner.fitting.inference import Inference, Uncertainty, add_profiles
-from runner.fitting.joint_form import JointForm
-from runner.fitting.observations import observations
-from runner.fitting.quantities import Quantity, quantities
-from runner.fitting.solve import SearchSettings
-from runner.fitting.verdicts import judge, unusable_curves
-from runner.fitting.view import Band, CurveView
+from runner.execution.arrays import Array
 from runner.formula.tree import Node
+from runner.inference.estimates import Inference, Uncertainty, add_profiles
+from runner.inference.joint_form import JointForm
+from runner.inference.verdicts import judge, unusable_curves
+from runner.inference.view import Band, CurveView
+from runner.methods.bootstrap.design import Design
 from runner.methods.bootstrap.refits import Refits
-from runner.methods.bootstrap.samples import Design
+from runner.model.observations import observations
 from runner.model.problem import Problem
-from runner.spec.bootstrap import BootstrapSpec
+from runner.model.quantities import Quantity, quantities
+from runner.optimize.curves import Curves
+from runner.optimize.fit import Fit, Fitting
+from runner.optimize.solve import SearchSettings
+from runner.results.findings import NO_ROWS, NOT_ESTIMABLE, Estimate
 
 _BAND_RESAMPLES = 1000
 
@@ -48,21 +48,21 @@ class ModelSamples:
         self.design = design
         data = observations(problem, *design.labellings)
         self.fitting = Fitting(
-            problem.model,
+            problem.equations,
             data,
             SearchSettings(spec.seed, spec.search_N),
             bool(spec.sigma),
             spec.shared,
             spec.loss,
         )
-        problem.model.definitions |= defined
-        self.quantities = quantities(problem.model, self.fitting.form.coordinates, spec)
+        problem.equations.definitions |= defined
+        self.quantities = quantities(problem.equations, self.fitting.form.coordinates, spec)
         self.joint = JointForm(self.fitting) if self.fitting.shared else None
         if (
             self.joint
             and spec.time
             and spec.scheme in ("auto", "sieve")
-            and not problem.model.ode.rates
+            and not problem.equations.ode.rates
         ):
             raise InputError(
                 "time: series with shared parameters cannot be resampled together. Use cluster."

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from runner.execution import Executor
-from runner.findings import CAUTION, NOT_ESTIMABLE, Estimate
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.coverage import Coverage, measure_coverage
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.verdicts import judge
+from runner.results.findings import CAUTION, NOT_ESTIMABLE, Estimate
 
 _CALIBRATION_DATA_SETS = 1000
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.bootstrap import BootstrapSpec
+from runner.distributions.families import Distribution, make_distribution
+from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
+from runner.execution.arrays import Array
 from runner.formula.reducers import ALL_ROWS, SUM
 from runner.formula.tree import ONE, Node, substitute, variable
+from runner.inference.series import automatic_block_length, lag_one, polynomial_basis, without
+from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.refits import Refits
+from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
 from runner.methods.bootstrap.sample import Sample
+from runner.methods.bootstrap.schemes import SCHEMES, Scheme, Setting
 from runner.methods.bootstrap.statistics import Statistics
-from runner.model.likelihood import maximum_likelihood
-from runner.numerics import schemes
-from runner.numerics.distributions import Distribution, make_distribution
-from runner.numerics.resamples import Influence, Resample, run_starts
-from runner.numerics.schemes import SCHEMES, Scheme, Setting
-from runner.numerics.series import automatic_block_length, lag_one, polynomial_basis, without
-from runner.spec.bootstrap import BootstrapSpec
 
 _DEGREES = {"none": 0, "linear": 1, "quadratic": 2, "cubic": 3}
 # A trend is removed only on evidence that slow wandering would rarely give.

@@ -8,16 +8,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from runner.arrays import Array
-from runner.fitting.curves import Curves
-from runner.fitting.quantities import Quantity
-from runner.fitting.robust import RobustFit
-from runner.fitting.solve import descend_separately
-from runner.fitting.space import Convention
-from runner.fitting.spread import Spread, spread_of, whitened
+from runner.execution.arrays import Array
+from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 from runner.methods.bootstrap.sample import Outcome, Sample
-from runner.numerics.levenberg import Minimum
-from runner.numerics.resamples import Influence, Resample, Structure
+from runner.model.quantities import Quantity
+from runner.optimize.covariance import Covariance, covariance_of, whitened
+from runner.optimize.curves import Curves
+from runner.optimize.levenberg import Minimum
+from runner.optimize.reweighting import RobustFit
+from runner.optimize.search_box import Convention
+from runner.optimize.solve import descend_separately
 
 # A refit stops about a ten-thousandth of a standard error from its minimum.
 _TOLERANCE = 1e-8
@@ -43,9 +43,9 @@ class Refits(Sample):
         self.scales = [each.base if each.base_is_logarithm else each.formula for each in quantities]
 
     @cached_property
-    def _geometry(self) -> tuple[Spread, Array]:
+    def _geometry(self) -> tuple[Covariance, Array]:
         jacobian = self.curve.jacobian(self.point)
-        spread = spread_of(jacobian)
+        spread = covariance_of(jacobian)
         return spread, whitened(jacobian, spread)
 
     @property
@@ -107,7 +107,7 @@ class Refits(Sample):
         spread, basis = self._geometry
         if resample.values is None or curves.stepped.size or self.loss != "squared":
             jacobian = curves.jacobian(point_or_start)
-            spread = spread_of(jacobian)
+            spread = covariance_of(jacobian)
             basis = whitened(jacobian, spread)
         gradients = [each.gradient(point_or_start, scale) for each, scale in pairs]
         if resample.values is None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.arrays import Array
-from runner.numerics.resamples import Influence, Resample, Structure
+from runner.execution.arrays import Array
+from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 
 
 class Outcome(NamedTuple):

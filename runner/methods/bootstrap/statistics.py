@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, evaluate
 from runner.formula.reducers import ALL_ROWS, CENTRE, QUANTILE, SUM
 from runner.formula.tree import Node, apply, find, number, replace, rewrite, variable, walk
+from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 from runner.methods.bootstrap.sample import Outcome, Sample
 from runner.model.statistic import OfSums, as_mean, as_sums, is_row_level
-from runner.numerics.resamples import Influence, Resample, Structure
 
 _JACKKNIFE_GROUPS = 25
 _OBSERVED_GROUPS = 400

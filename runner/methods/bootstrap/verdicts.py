@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.errors import counted
-from runner.findings import Estimate
+from runner.execution.arrays import Array
+from runner.inference.series import lag_one
+from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.plan import dependent_series
-from runner.numerics import schemes
-from runner.numerics.resamples import run_starts
-from runner.numerics.series import lag_one
+from runner.methods.bootstrap.resamples import run_starts
+from runner.results.findings import Estimate
 
 _LEAST_UNITS = 8
 _LEAST_EFFECTIVE_SIZE = 10

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from runner.arrays import Array
-from runner.fitting.view import Band, CurveView
+from runner.execution.arrays import Array
+from runner.inference.view import Band, CurveView
 from runner.methods.fit.batch import Batch
 
 

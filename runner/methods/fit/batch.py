@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.fit import FitSpec
 from runner.execution import Executor
-from runner.findings import Estimate
-from runner.fitting.fit import Fit, Fitting
-from runner.fitting.inference import Inference, Uncertainty, add_profiles
-from runner.fitting.quantities import Quantity
-from runner.fitting.spread import whitened
-from runner.fitting.verdicts import judge, unusable_curves
+from runner.execution.arrays import Array
+from runner.inference.estimates import Inference, Uncertainty, add_profiles
+from runner.inference.intervals import critical_value
+from runner.inference.verdicts import judge, unusable_curves
 from runner.methods.fit.search_error import add_search_error, judge_search, unpolished_fit
-from runner.numerics.intervals import critical_value
-from runner.spec.fit import FitSpec
+from runner.model.quantities import Quantity
+from runner.optimize.covariance import whitened
+from runner.optimize.fit import Fit, Fitting
+from runner.results.findings import Estimate
 
 # The chance that a curve with normal errors has any row flagged.
 _OUTLIER_RATE = 0.01
@@ -94,7 +94,7 @@ class Analysis:
 
 def _outliers(fit: Fit, residuals: Array) -> Array:
     """Studentized residuals beyond a Bonferroni limit."""
-    leverage = (whitened(fit.jacobian, fit.unit_spread) ** 2).sum(axis=0)
+    leverage = (whitened(fit.jacobian, fit.unit_covariance) ** 2).sum(axis=0)
     squares = np.where(leverage < 0.95, residuals**2 / (1 - leverage), 0.0)
     variance = fit.variance
     if fit.robust_variance is None and not fit.known_errors:

@@ -4,10 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
-from runner.charts import Chart, Layer, Panel
-from runner.findings import NOT_ESTIMABLE
-from runner.fitting.fit import Fitting
 from runner.methods.fit.batch import Batch
+from runner.optimize.fit import Fitting
+from runner.results.charts import Chart, Layer, Panel
+from runner.results.findings import NOT_ESTIMABLE
 
 _MOST_PANELS = 9
 _MOST_POTENCIES = 60

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from runner.arrays import Array
+from runner.config.keys.fit import Alternative, FitSpec
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.fitting.fit import Fit, Fitting
-from runner.fitting.observations import observations
-from runner.model.model import Model
+from runner.execution.arrays import Array
+from runner.model.equations import Equations
+from runner.model.observations import observations
 from runner.model.problem import Problem
 from runner.model.rows import Groups
 from runner.model.scope import located
-from runner.spec.fit import Alternative, FitSpec
+from runner.optimize.fit import Fit, Fitting
 
 MAIN = "main"
 
@@ -42,10 +42,10 @@ def _rival(
 ) -> Fitting:
     spec = problem.spec
     lines, parameters = alternative.model or spec.model, spec.parameters | alternative.parameters
-    model = Model(lines, parameters, problem.table, problem.model.scope.functions)
+    model = Equations(lines, parameters, problem.table, problem.equations.scope.functions)
     for name in alternative.parameters.keys() & set(model.unused):
         raise InputError(f"the model has no parameter '{name}'.")
-    data = observations(replace(problem, model=model), *labelled_by)
+    data = observations(replace(problem, equations=model), *labelled_by)
     if not np.array_equal(data.y, main.data.y):
         raise InputError("models can only be compared on the same response and the same rows.")
     inherited = [name for name in spec.shared if name in model.unknowns]

@@ -3,25 +3,25 @@
 import numpy as np
 import pandas as pd
 
+from runner.config.keys.fit import FitSpec
 from runner.errors import InputError, counted
 from runner.execution import Executor
-from runner.findings import Findings
-from runner.fitting.drawing import curve_charts
-from runner.fitting.fit import Fitting
-from runner.fitting.observations import observations
-from runner.fitting.quantities import quantities
-from runner.fitting.solve import SearchSettings
-from runner.fitting.verdicts import flag_serial_residuals
-from runner.fitting.view import CurveView
+from runner.inference.drawing import curve_charts
+from runner.inference.verdicts import flag_serial_residuals
+from runner.inference.view import CurveView
 from runner.methods.fit import charts, tables
 from runner.methods.fit.bands import Bands, drawn_bands
 from runner.methods.fit.batch import Analysis, Batch
 from runner.methods.fit.compare import comparison, rival_fittings
 from runner.methods.fit.potency import check_reference, potency_index, potency_ratios
 from runner.methods.fit.unknowns import read_unknowns
+from runner.model.observations import observations
 from runner.model.problem import Problem
+from runner.model.quantities import quantities
 from runner.model.rows import groups_of
-from runner.spec.fit import FitSpec
+from runner.optimize.fit import Fitting
+from runner.optimize.solve import SearchSettings
+from runner.results.findings import Findings
 
 _MOST_GROUPS_DRAWN = 6
 
@@ -33,9 +33,9 @@ class Fitter:
         data = observations(problem, *clusters)
         settings = SearchSettings(spec.seed, spec.N, spec.replicates, spec.rounds)
         self.fitting = Fitting(
-            problem.model, data, settings, bool(spec.sigma), spec.shared, spec.loss
+            problem.equations, data, settings, bool(spec.sigma), spec.shared, spec.loss
         )
-        self.quantities = quantities(problem.model, self.fitting.form.coordinates, spec)
+        self.quantities = quantities(problem.equations, self.fitting.form.coordinates, spec)
         cluster = clusters[0].codes[data.positions] if clusters else None
         self.analysis = Analysis(spec, self.fitting, self.quantities, cluster)
         self.rivals = rival_fittings(problem, self.fitting, *clusters)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from runner.errors import InputError, suggestion
-from runner.findings import CAUTION, NOT_ESTIMABLE, Estimate
-from runner.fitting.fit import Fitting
-from runner.fitting.quantities import Quantity
+from runner.inference.intervals import critical_value
 from runner.methods.fit.batch import Batch
 from runner.methods.fit.tables import Part, rows_of
-from runner.numerics.intervals import critical_value
+from runner.model.quantities import Quantity
+from runner.optimize.fit import Fitting
+from runner.results.findings import CAUTION, NOT_ESTIMABLE, Estimate
 
 
 def potency_index(quantities: list[Quantity]) -> int | None:

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.fitting.fit import Fit, Fitting
-from runner.fitting.history import Round
-from runner.fitting.inference import Inference
-from runner.fitting.plain_search import plain_search
-from runner.fitting.solve import Solution
-from runner.numerics.levenberg import Minimum
+from runner.execution.arrays import Array
+from runner.inference.estimates import Inference
+from runner.optimize.fit import Fit, Fitting
+from runner.optimize.history import Round
+from runner.optimize.levenberg import Minimum
+from runner.optimize.plain_search import plain_search
+from runner.optimize.solve import Solution
 
 DEFAULT_DRAWS = 100_000
 
@@ -81,7 +81,7 @@ def _beyond_the_box(fit: Fit) -> Array:
     low, high = fit.solution.history[-1].box
     point = fit.solution.history[-1].best_points()
     gradient = np.einsum("png,ng->pg", fit.curves.jacobian(point), fit.curves.residuals(point))
-    root = fit.unit_spread.root
+    root = fit.unit_covariance.root
     aim = point + np.einsum("pkg,qkg,qg->pg", root, root, gradient)
     margin = 0.01 * (high - low)
     return np.asarray(

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array, Values
 from runner.execution import generator
-from runner.findings import NO_ROWS, NOT_ESTIMABLE, Estimate, draws_title, estimate_columns
-from runner.fitting.fit import Fitting
+from runner.execution.arrays import Array, Values
 from runner.methods.fit.batch import Batch
+from runner.optimize.fit import Fitting
+from runner.results.findings import NO_ROWS, NOT_ESTIMABLE, Estimate, draws_title, estimate_columns
 
 _DRAWS = 4000
 # Columns, and for each row the number of its group; -1 sorts the shared quantities first.

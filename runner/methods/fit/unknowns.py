@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import special
 
-from runner.arrays import Array
-from runner.findings import Estimate
+from runner.execution.arrays import Array
 from runner.methods.fit.bands import Bands
+from runner.results.findings import Estimate
 
 
 def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) -> Array:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
+from runner.execution.arrays import Array
+from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
+from runner.methods.mcmc.metropolis import Proposals, advance
 from runner.methods.mcmc.posterior import Posterior
-from runner.numerics.diagnostics import Diagnosis, diagnose
-from runner.numerics.metropolis import Proposals, advance
 
 WARM_CHAINS = 128
 MOST_R_HAT, LEAST_EFFECTIVE = 1.01, 400

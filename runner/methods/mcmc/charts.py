@@ -1,7 +1,7 @@
 """Traces, and the corner plot."""
 
-from runner.charts import Chart, Layer, Panel, histogram, thinned
 from runner.methods.mcmc.summary import Marginal
+from runner.results.charts import Chart, Layer, Panel, histogram, thinned
 
 _MOST_TRACES, _MOST_CORNER, _TRACED_CHAINS = 9, 5, 4
 

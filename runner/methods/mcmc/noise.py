@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from runner.arrays import Array
+from runner.config.keys.mcmc import McmcSpec
+from runner.config.keys.parameters import Parameter
+from runner.distributions.likelihoods import LIKELIHOODS
 from runner.errors import InputError
-from runner.fitting.observations import RESPONSE, Observations
+from runner.execution.arrays import Array
 from runner.formula.parse import parse
 from runner.formula.program import evaluate
 from runner.formula.tree import ONE, Node, apply, number, variable
-from runner.model.model import Model
+from runner.model.equations import Equations
+from runner.model.observations import RESPONSE, Observations
 from runner.model.rows import data_columns
-from runner.numerics.likelihoods import LIKELIHOODS
-from runner.spec.mcmc import McmcSpec
-from runner.spec.parameters import Parameter
 
 _Y, ROOT_WEIGHT = variable("`y`"), variable("`root weight`")
 
@@ -24,7 +24,7 @@ class Noise:
     """`fitted` names the model's own unknowns; any other in sigma belongs to the noise."""
 
     def __init__(
-        self, spec: McmcSpec, model: Model, data: Observations, fitted: tuple[str, ...]
+        self, spec: McmcSpec, model: Equations, data: Observations, fitted: tuple[str, ...]
     ) -> None:
         self.spec, self.model, self.likelihood = spec, model, LIKELIHOODS[spec.likelihood]
         self.parameters: dict[str, Parameter] = {}

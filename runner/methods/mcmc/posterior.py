@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.execution import BLOCK_VALUES, cut
-from runner.fitting.form import Coordinates
+from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.tree import Node
 from runner.methods.mcmc.priors import Prior
+from runner.model.layout import Coordinates
 
 
 @dataclass(frozen=True)

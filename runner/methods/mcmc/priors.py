@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.parameters import Parameter
+from runner.distributions.families import Distribution, family_name
 from runner.errors import InputError
-from runner.numerics.distributions import Distribution, family_name
-from runner.spec.parameters import Parameter
+from runner.execution.arrays import Array
 
 _DISCRETE = ("choice", "bernoulli", "binomial", "poisson")
 

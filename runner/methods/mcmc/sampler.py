@@ -8,11 +8,29 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
-from runner.charts import thinned
+from runner.config.keys.mcmc import McmcSpec
 from runner.errors import InputError
 from runner.execution import Executor, generator
-from runner.findings import (
+from runner.execution.arrays import Array
+from runner.formula.parse import parse
+from runner.formula.program import evaluate
+from runner.inference.drawing import curve_charts
+from runner.inference.verdicts import flag_serial_residuals
+from runner.inference.view import Band, CurveView
+from runner.methods.mcmc.chains import Chains, sample
+from runner.methods.mcmc.charts import posterior_charts
+from runner.methods.mcmc.noise import ROOT_WEIGHT, Noise
+from runner.methods.mcmc.priors import Prior
+from runner.methods.mcmc.start import Target, Targets
+from runner.methods.mcmc.summary import Marginal, marginals
+from runner.model.observations import observations
+from runner.model.problem import Problem
+from runner.model.quantities import quantities
+from runner.model.scope import located
+from runner.optimize.fit import Fitting
+from runner.optimize.solve import SearchSettings
+from runner.results.charts import thinned
+from runner.results.findings import (
     KEPT_DRAWS,
     NO_ROWS,
     Estimate,
@@ -21,24 +39,6 @@ from runner.findings import (
     estimate_columns,
     stacked,
 )
-from runner.fitting.drawing import curve_charts
-from runner.fitting.fit import Fitting
-from runner.fitting.observations import observations
-from runner.fitting.quantities import quantities
-from runner.fitting.solve import SearchSettings
-from runner.fitting.verdicts import flag_serial_residuals
-from runner.fitting.view import Band, CurveView
-from runner.formula.parse import parse
-from runner.formula.program import evaluate
-from runner.methods.mcmc.chains import Chains, sample
-from runner.methods.mcmc.charts import posterior_charts
-from runner.methods.mcmc.noise import ROOT_WEIGHT, Noise
-from runner.methods.mcmc.priors import Prior
-from runner.methods.mcmc.start import Target, Targets
-from runner.methods.mcmc.summary import Marginal, marginals
-from runner.model.problem import Problem
-from runner.model.scope import located
-from runner.spec.mcmc import McmcSpec
 
 _BAND_DRAWS = 1000
 
@@ -52,7 +52,7 @@ def _sample(spec: McmcSpec, target: Target, executor: Executor) -> tuple[Chains,
 
 class PosteriorSampler:
     def __init__(self, problem: Problem[McmcSpec]) -> None:
-        spec, model = problem.spec, problem.model
+        spec, model = problem.spec, problem.equations
         self.spec, priors = spec, {}
         if spec.cluster or spec.loss != "squared":
             raise InputError(

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.config.keys.parameters import Parameter
 from runner.errors import InputError
 from runner.execution import generator
-from runner.fitting.curves import Curves
-from runner.fitting.fit import Fit, Fitting
-from runner.fitting.joint_form import JointForm
-from runner.fitting.quantities import Quantity
-from runner.fitting.spread import Spread, spread_of
+from runner.execution.arrays import Array
 from runner.formula.program import evaluate
 from runner.formula.tree import apply
+from runner.inference.joint_form import JointForm
 from runner.methods.mcmc.noise import Noise
 from runner.methods.mcmc.posterior import Posterior
 from runner.methods.mcmc.priors import Prior
-from runner.spec.parameters import Parameter
+from runner.model.quantities import Quantity
+from runner.optimize.covariance import Covariance, covariance_of
+from runner.optimize.curves import Curves
+from runner.optimize.fit import Fit, Fitting
 
 _START_POINTS = 1500
 # A rival whose likelihood is within a factor of 1000 of the best may hold real probability.
@@ -39,9 +39,9 @@ class Target:
     layout: dict[int, Array]
     best: Array
     rival: Array | None
-    spread: Spread
+    spread: Covariance
     # Its flat directions are those that neither the data nor a proper prior pin down.
-    improper: Spread
+    improper: Covariance
     cautions: list[str]
 
     @property
@@ -184,7 +184,7 @@ class Targets:
         if rival is not None:
             # Another point on the same broad ridge is no second mode.
             gap = np.abs(rival - best) / np.sqrt(
-                variance * (spread_of(jacobian).root ** 2).sum(axis=1)
+                variance * (covariance_of(jacobian).root ** 2).sum(axis=1)
             )
             rival = rival if (gap > 5).any() else None
         modes = [best] if rival is None else [best, rival]
@@ -200,7 +200,7 @@ class Targets:
         pinned = np.diag(np.sqrt((jacobian**2).sum(axis=1))[:, 0] + 1e-100) * [
             prior.law is not None for prior in priors
         ]
-        improper = spread_of(np.concatenate([jacobian, pinned[:, :, None]], axis=1))
+        improper = covariance_of(np.concatenate([jacobian, pinned[:, :, None]], axis=1))
         return Target(
             posterior,
             start,
@@ -208,7 +208,7 @@ class Targets:
             layout,
             best,
             rival,
-            spread_of(jacobian).scaled(np.array(variance)),
+            covariance_of(jacobian).scaled(np.array(variance)),
             improper,
             noise.misfit(curve.fitted(best)[:, 0], rows, len(best)),
         )

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from runner.arrays import Array
-from runner.findings import Estimate
-from runner.fitting.quantities import Quantity
+from runner.execution.arrays import Array
 from runner.methods.mcmc.chains import LEAST_EFFECTIVE, MOST_R_HAT, Chains, has_mixed
+from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
 from runner.methods.mcmc.start import Target
-from runner.numerics.diagnostics import Diagnosis, diagnose
+from runner.model.quantities import Quantity
+from runner.results.findings import Estimate
 
 
 @dataclass(frozen=True)

@@ -5,29 +5,29 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from runner.arrays import Array
-from runner.charts import Chart, Layer, Panel, histogram, thinned
-from runner.findings import Estimate
+from runner.execution.arrays import Array
 from runner.formula.functions import COMPARISONS
 from runner.formula.tree import Node, variable, walk
-from runner.methods.simulate.case import Case
+from runner.inference.intervals import clopper_pearson, critical_value
 from runner.methods.simulate.precision import Answer
-from runner.methods.simulate.study import Study
+from runner.methods.simulate.scenario import Scenario
+from runner.methods.simulate.simulation import Simulation
 from runner.methods.simulate.tallies import SumsTally
 from runner.model.statistic import as_mean, row_formulas
-from runner.numerics.intervals import clopper_pearson, critical_value
+from runner.results.charts import Chart, Layer, Panel, histogram, thinned
+from runner.results.findings import Estimate
 
 _MOST_PANELS, _MOST_OUTPUTS, _MOST_COLORS = 12, 3, 8
 _FAN_DRAWS = 500
 
 
-def outputs_of_interest(case: Case) -> dict[Node, list[float]]:
+def outputs_of_interest(scenario: Scenario) -> dict[Node, list[float]]:
     """What the statistics are about, with the thresholds that each is compared with."""
     found: dict[Node, list[float]] = {}
     for formula in (
-        each for statistic in case.statistics.values() for each in row_formulas(statistic)
+        each for statistic in scenario.statistics.values() for each in row_formulas(statistic)
     ):
-        named = [node for node in walk(formula, stop=case.label) if case.label(node)]  # type: ignore[arg-type]
+        named = [node for node in walk(formula, stop=scenario.label) if scenario.label(node)]  # type: ignore[arg-type]
         sides = sorted(formula.args, key=lambda side: side.op == "number")
         if formula.op in ("equal", "not_equal") and sides[0].op == "name":
             continue
@@ -38,25 +38,25 @@ def outputs_of_interest(case: Case) -> dict[Node, list[float]]:
     return dict(list(found.items())[:_MOST_OUTPUTS])
 
 
-def input_charts(study: Study) -> list[Chart]:
-    sample, names = study.sampling.sample, study.inputs.variables[:_MOST_PANELS]
+def input_charts(simulation: Simulation) -> list[Chart]:
+    sample, names = simulation.waves.sample, simulation.inputs.variables[:_MOST_PANELS]
     panels = [Panel(name, "Share of draws", [histogram(sample[variable(name)])]) for name in names]
     return [Chart("inputs", "The input distributions, as drawn.", panels)] if panels else []
 
 
-def output_charts(study: Study) -> list[Chart]:
+def output_charts(simulation: Simulation) -> list[Chart]:
     shapes, tails = [], []
-    for formula, thresholds in outputs_of_interest(study.case).items():
-        values = np.sort(study.sampling.sample[formula])
+    for formula, thresholds in outputs_of_interest(simulation.scenario).items():
+        values = np.sort(simulation.waves.sample[formula])
         values = values[np.isfinite(values)]
         if not values.size:
             continue
         label = (
-            (not study.spec.plot.y and study.spec.plot.y_label)
-            or study.case.label(formula)
+            (not simulation.spec.plot.y and simulation.spec.plot.y_label)
+            or simulation.scenario.label(formula)
             or "Output"
         )
-        marks = [Layer("vline", thresholds, label="Threshold", role="alert")] * bool(thresholds)
+        marks = [Layer("vline", thresholds, label="Threshold", role="alert")] if thresholds else []
         ranks = np.union1d(thinned(values.size, 300), np.arange(values.size)[-100:])
         below = Layer("steps", values[ranks], (ranks + 1) / values.size, role="result")
         above = Layer(
@@ -67,7 +67,7 @@ def output_charts(study: Study) -> list[Chart]:
             Panel(label, "Cumulative probability", [below, *marks]),
         ]
         tails.append(Panel(label, "Probability of exceeding", [above, *marks], log_y=True))
-    drawn = f"from the first {len(next(iter(study.sampling.sample.values()), ())):,} draws"
+    drawn = f"from the first {len(next(iter(simulation.waves.sample.values()), ())):,} draws"
     charts = [
         Chart(
             "outputs",
@@ -80,17 +80,17 @@ def output_charts(study: Study) -> list[Chart]:
     return charts if shapes else []
 
 
-def _early_estimates(study: Study, tally: SumsTally) -> Array:
+def _early_estimates(simulation: Simulation, tally: SumsTally) -> Array:
     """Rows of draws, estimate and interval, as the first draws would give them one by one."""
-    rows = np.array([study.sampling.sample[formula] for formula in tally.formulas])
+    rows = np.array([simulation.waves.sample[formula] for formula in tally.formulas])
     rows = rows[:, np.isfinite(rows).all(axis=0)]
     if rows.shape[1] < 20:
         return np.empty((0, 4))
     counts = np.unique(np.geomspace(10, rows.shape[1], 60).astype(int))
-    totals, level = rows.cumsum(axis=1)[:, counts - 1], study.spec.level
+    totals, level = rows.cumsum(axis=1)[:, counts - 1], simulation.spec.level
     sums = tally.all_sums(totals, counts)
     estimates = tally.sums.value(sums)
-    if tally.is_proportion and study.spec.interval != "wald":
+    if tally.is_proportion and simulation.spec.interval != "wald":
         return np.column_stack([counts, estimates, *clopper_pearson(sums[0], sums[1], level)])
     influence = tally.sums.gradient(sums[:, -1])[tally.varying] @ (
         rows - rows.mean(axis=1, keepdims=True)
@@ -100,36 +100,36 @@ def _early_estimates(study: Study, tally: SumsTally) -> Array:
     return np.column_stack([counts, estimates, estimates - margin, estimates + margin])
 
 
-def running_charts(study: Study, answers: Mapping[str, Answer]) -> list[Chart]:
+def running_charts(simulation: Simulation, answers: Mapping[str, Answer]) -> list[Chart]:
     panels = []
-    for name, tally in study.tallies.items():
+    for name, tally in simulation.tallies.items():
         if (
             isinstance(tally, SumsTally)
-            and name not in study.steered
-            and as_mean(study.case.statistics[name])
+            and name not in simulation.steered
+            and as_mean(simulation.scenario.statistics[name])
         ):
-            final, drawn = answers[name].estimate, study.sampling.drawn
-            early = _early_estimates(study, tally)
+            final, drawn = answers[name].estimate, simulation.waves.drawn
+            early = _early_estimates(simulation, tally)
             last = (drawn, final.estimate[0], final.ci_low[0], final.ci_high[0])
             draws, value, low, high = np.array(
-                [*early[early[:, 0] < drawn], *study.sampling.progress.get(name, ()), last]
+                [*early[early[:, 0] < drawn], *simulation.waves.progress.get(name, ()), last]
             ).T
             layers = [
-                Layer("band", draws, low, high, f"{100 * study.spec.level:g}% interval"),
+                Layer("band", draws, low, high, f"{100 * simulation.spec.level:g}% interval"),
                 Layer("line", draws, value, label="Estimate", role="result"),
             ]
             panels.append(Panel("Draws", name, layers, log_x=True))
     caption = "The estimate as the draws accumulate."
-    if not study.sampler.independent:
+    if not simulation.sampler.independent:
         caption += " The early band is that of independent draws, which is wider than need be."
     return [Chart("running_estimate", caption, panels[:4])] if panels else []
 
 
-def fan_charts(study: Study) -> list[Chart]:
-    dynamics, sample = study.case.dynamics, study.sampling.sample
+def fan_charts(simulation: Simulation) -> list[Chart]:
+    dynamics, sample = simulation.scenario.dynamics, simulation.waves.sample
     if dynamics is None:
         return []
-    values = {name: sample[variable(name)][:_FAN_DRAWS] for name in study.inputs.variables}
+    values = {name: sample[variable(name)][:_FAN_DRAWS] for name in simulation.inputs.variables}
     times = np.linspace(dynamics.opens, dynamics.end, 101)
     paths = dynamics.paths(values, max(map(len, values.values()), default=1), times)
     paths = np.sort(paths[..., np.isfinite(paths).all(axis=(0, 1))], axis=-1)
@@ -151,13 +151,13 @@ def fan_charts(study: Study) -> list[Chart]:
     ]
 
 
-def relation_charts(study: Study) -> list[Chart]:
+def relation_charts(simulation: Simulation) -> list[Chart]:
     """One quantity against another, as plot.x and plot.y ask."""
-    plotted, plot = study.case.plotted, study.spec.plot
+    plotted, plot = simulation.scenario.plotted, simulation.spec.plot
     if not {"x", "y"} <= plotted.keys():
         return []
-    x, y = (study.sampling.sample[plotted[key]] for key in "xy")
-    colors = study.sampling.sample[plotted["color"]] if "color" in plotted else np.zeros(len(x))
+    x, y = (simulation.waves.sample[plotted[key]] for key in "xy")
+    colors = simulation.waves.sample[plotted["color"]] if "color" in plotted else np.zeros(len(x))
     distinct = np.unique(colors)
     # y is a curve in x if nothing else that varies enters it.
     settled = plotted["y"].names <= frozenset().union(

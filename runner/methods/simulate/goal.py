@@ -4,32 +4,32 @@ from collections.abc import Callable
 
 import numpy as np
 
+from runner.config.keys.parameters import Parameter
+from runner.config.keys.simulate import Goal
+from runner.config.keys.validate import validated
 from runner.errors import InputError, suggestion
 from runner.execution import Executor
-from runner.findings import OK, Estimate
-from runner.methods.simulate.case import Case
+from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
-from runner.methods.simulate.study import Study, run_studies
-from runner.numerics.intervals import critical_value
-from runner.spec.parameters import Parameter
-from runner.spec.simulate import Goal
-from runner.spec.validate import validated
+from runner.methods.simulate.scenario import Scenario
+from runner.methods.simulate.simulation import Simulation, run_simulations
+from runner.results.findings import OK, Estimate
 
 
 class GoalSeek:
     """Every trial uses the same random numbers, so the statistic is a steady function."""
 
-    def __init__(self, case: Case, goal: Goal) -> None:
-        self.case, self.goal = case, goal
-        self.statistic = goal.statistic or next(iter(case.statistics))
-        if self.statistic not in case.statistics or (
-            not goal.statistic and len(case.statistics) > 1
+    def __init__(self, scenario: Scenario, goal: Goal) -> None:
+        self.scenario, self.goal = scenario, goal
+        self.statistic = goal.statistic or next(iter(scenario.statistics))
+        if self.statistic not in scenario.statistics or (
+            not goal.statistic and len(scenario.statistics) > 1
         ):
-            raise InputError(f"statistic: name one of {', '.join(case.statistics)}.")
+            raise InputError(f"statistic: name one of {', '.join(scenario.statistics)}.")
         used = {
             name: each
-            for name, each in case.spec.parameters.items()
-            if name not in case.model.unused
+            for name, each in scenario.spec.parameters.items()
+            if name not in scenario.model.unused
         }
         choices = [
             *used,
@@ -43,26 +43,26 @@ class GoalSeek:
         if goal.range[0] >= goal.range[1]:
             raise InputError("range: write it as [low, high].")
         for end in goal.range:
-            self._study(end)
+            self._simulation(end)
 
-    def _study(self, value: float) -> Study:
-        name, parameters = self.goal.parameter, self.case.spec.parameters
+    def _simulation(self, value: float) -> Simulation:
+        name, parameters = self.goal.parameter, self.scenario.spec.parameters
         setting: object = value
         if name not in parameters:
             name, _, argument = name.rpartition(".")
             setting = {**parameters[name].model_dump(), argument: value}
-        case = self.case.varied({name: validated(Parameter, setting)})
-        inputs = inputs_of(case, dimensions_of(self.case))
-        return Study(case, inputs, [self.statistic])
+        scenario = self.scenario.varied({name: validated(Parameter, setting)})
+        inputs = inputs_of(scenario, dimensions_of(self.scenario))
+        return Simulation(scenario, inputs, [self.statistic])
 
     def run(self, executor: Executor) -> Estimate:
         goal, trials = self.goal, dict[float, Estimate]()
 
         def trial(value: float) -> Estimate:
             if value not in trials:
-                study = self._study(value)
-                run_studies([study], executor)
-                trials[value] = study.answers()[self.statistic].estimate
+                simulation = self._simulation(value)
+                run_simulations([simulation], executor)
+                trials[value] = simulation.answers()[self.statistic].estimate
             return trials[value]
 
         for value in np.linspace(*goal.range, 5):
@@ -83,7 +83,7 @@ class GoalSeek:
         rising = misses[-1] > misses[0]
         estimate.set_interval("inversion", *(roots[2:0:-1] if rising else roots[1:]))
         estimate.se[:] = estimate.mc_error[:] = (
-            (estimate.ci_high - estimate.ci_low) / 2 / critical_value(self.case.spec.level)
+            (estimate.ci_high - estimate.ci_low) / 2 / critical_value(self.scenario.spec.level)
         )
         estimate.remark(
             f"The value at which {wanted}; it is lower {'below' if rising else 'above'} this."

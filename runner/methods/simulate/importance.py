@@ -10,17 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.dynamics.solver import Dynamics, Outputs
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
-from runner.findings import Estimate
+from runner.execution.arrays import Array
 from runner.formula.functions import TESTS
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import Node, apply
+from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Inputs
 from runner.methods.simulate.precision import Answer
 from runner.model.statistic import as_mean
-from runner.numerics.intervals import critical_value
-from runner.ode.solver import Dynamics, Outputs
+from runner.results.findings import Estimate
 
 _ELITE = 0.1
 _CLUSTERS = 8

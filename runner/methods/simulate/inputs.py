@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from runner.arrays import Array
+from runner.config.keys.parameters import Parameter
+from runner.distributions.families import Distribution, bounded, empirical, make_distribution
+from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError, suggestion
 from runner.execution import generator
-from runner.methods.simulate.case import Case
-from runner.model.likelihood import maximum_likelihood
-from runner.model.model import Model
+from runner.execution.arrays import Array
+from runner.methods.simulate.scenario import Scenario
+from runner.model.equations import Equations
 from runner.model.scope import located
-from runner.numerics.distributions import Distribution, bounded, empirical, make_distribution
-from runner.spec.parameters import Parameter
 
 Draws = dict[str, Array]
 # The dimension that picks a row of the supplied draws.
@@ -99,7 +99,7 @@ class Inputs:
         return pd.DataFrame(rows, columns=["name", "distribution", "mean", "p5", "median", "p95"])
 
 
-def _law(model: Model, parameter: Parameter) -> tuple[Distribution, str]:
+def _law(model: Equations, parameter: Parameter) -> tuple[Distribution, str]:
     family, arguments = parameter.dist, parameter.arguments
     if not parameter.column:
         law = parameter.distribution()
@@ -141,7 +141,8 @@ def _correlation(names: list[str], pairs: Sequence[tuple[str, str, float]]) -> A
         return None
     matrix, given = np.eye(len(names)), set()
     for first, second, rank in pairs:
-        for name in {first, second} - set(names):
+        if unknown := {first, second} - set(names):
+            name = min(unknown)
             raise InputError(
                 f"'{name}' is not an uncertain input in use. {suggestion(name, names, 'inputs')}"
             )
@@ -161,18 +162,22 @@ def _correlation(names: list[str], pairs: Sequence[tuple[str, str, float]]) -> A
     return matrix
 
 
-def dimensions_of(case: Case) -> list[str]:
-    return [JOINT] * bool(case.joint) + case.model.unknowns
+def dimensions_of(scenario: Scenario) -> list[str]:
+    return [JOINT, *scenario.model.unknowns] if scenario.joint else scenario.model.unknowns
 
 
-def inputs_of(case: Case, names: list[str]) -> Inputs:
-    model, laws, descriptions = case.model, {}, {}
-    if case.joint:
-        laws[JOINT] = empirical(np.arange(len(next(iter(case.joint.values()))), dtype=float))
+def inputs_of(scenario: Scenario, names: list[str]) -> Inputs:
+    model, laws, descriptions = scenario.model, {}, {}
+    if scenario.joint:
+        laws[JOINT] = empirical(np.arange(len(next(iter(scenario.joint.values()))), dtype=float))
     for name in model.unknowns:
         with located(f"parameters.{name}"):
             laws[name], descriptions[name] = _law(model, model.parameters[name])
     with located("correlations"):
         return Inputs(
-            names, laws, descriptions, _correlation(names, case.spec.correlations), case.joint
+            names,
+            laws,
+            descriptions,
+            _correlation(names, scenario.spec.correlations),
+            scenario.joint,
         )

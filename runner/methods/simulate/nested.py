@@ -4,18 +4,18 @@ from functools import partial
 
 import numpy as np
 
-from runner.arrays import Array
+from runner.dynamics.solver import Outputs
 from runner.errors import InputError
 from runner.execution import Block, Executor, cut
-from runner.findings import Estimate
+from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import replace, variable
+from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Draws
-from runner.methods.simulate.study import Study
+from runner.methods.simulate.simulation import Simulation
 from runner.model.statistic import row_formulas
-from runner.numerics.intervals import critical_value
-from runner.ode.solver import Outputs
+from runner.results.findings import Estimate
 
 MAX_INNER = 2**22
 _SECTIONS = 8
@@ -24,13 +24,13 @@ _SECTIONS = 8
 class Nested:
     """All outer draws get the same inner ones, so inner noise does not pass for uncertainty."""
 
-    def __init__(self, study: Study, outer: int) -> None:
-        spec, self.inputs, self.sampler = study.spec, study.inputs, study.sampler
+    def __init__(self, simulation: Simulation, outer: int) -> None:
+        spec, self.inputs, self.sampler = simulation.spec, simulation.inputs, simulation.sampler
         if spec.draws > MAX_INNER:
             raise InputError(
                 f"N: with nested, this is the size of each inner simulation, up to {MAX_INNER:,}."
             )
-        statistics = study.case.statistics
+        statistics = simulation.scenario.statistics
         rows = list(
             dict.fromkeys(
                 each for statistic in statistics.values() for each in row_formulas(statistic)
@@ -39,7 +39,7 @@ class Nested:
         stand_ins = {formula: variable(f"`row {place}`") for place, formula in enumerate(rows)}
         self.names, self.outputs = (
             [each.value for each in stand_ins.values()],
-            Outputs(rows, study.case.dynamics),
+            Outputs(rows, simulation.scenario.dynamics),
         )
         self.statistics = Program(
             [replace(statistic, stand_ins) for statistic in statistics.values()]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array, Values
-from runner.findings import NOT_ESTIMABLE, OK, Estimate
+from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import evaluate
 from runner.formula.tree import Node
-from runner.numerics.intervals import critical_value
+from runner.inference.intervals import critical_value
+from runner.results.findings import NOT_ESTIMABLE, OK, Estimate
 
 
 @dataclass

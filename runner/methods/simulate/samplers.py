@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arrays import Array
 from runner.execution import BLOCK_VALUES, Block, cut, generator
+from runner.execution.arrays import Array
 from runner.methods.simulate.inputs import Draws, Inputs
 
 # A stratified sample's error is judged from this many repeats of it, or up to twice as many.

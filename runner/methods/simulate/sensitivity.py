@@ -11,24 +11,24 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from runner.arrays import Array
+from runner.dynamics.solver import Outputs
 from runner.errors import InputError
 from runner.execution import Block, Executor, cut
-from runner.methods.simulate.case import Case
+from runner.execution.arrays import Array
+from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Inputs
 from runner.methods.simulate.samplers import Sampler
-from runner.numerics.intervals import critical_value
-from runner.ode.solver import Outputs
+from runner.methods.simulate.scenario import Scenario
 
 _LEAST_DRAWS, _MOST_DRAWS = 256, 2**20
 _LEAST_HITS = 100
 
 
 class Sensitivity:
-    def __init__(self, case: Case, inputs: Inputs) -> None:
-        spec = case.spec
-        self.labels, self.inputs, self.level = list(case.ranked), inputs, spec.level
-        self.outputs = Outputs(list(case.ranked.values()), case.dynamics)
+    def __init__(self, scenario: Scenario, inputs: Inputs) -> None:
+        spec = scenario.spec
+        self.labels, self.inputs, self.level = list(scenario.ranked), inputs, spec.level
+        self.outputs = Outputs(list(scenario.ranked.values()), scenario.dynamics)
         self.draws = int(np.clip(spec.draws, _LEAST_DRAWS, _MOST_DRAWS))
         self.sampler = Sampler("sobol", spec.seed, paired=True)
         self.correlation = (

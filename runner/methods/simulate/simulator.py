@@ -3,35 +3,36 @@
 import numpy as np
 import pandas as pd
 
+from runner.config.keys.simulate import SimulateSpec
 from runner.errors import InputError, counted, suggestion
 from runner.execution import Executor
-from runner.findings import Estimate, Findings, estimate_columns, stacked
 from runner.formula.tree import variable
 from runner.methods.simulate import charts
-from runner.methods.simulate.case import Case
 from runner.methods.simulate.goal import GoalSeek
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
 from runner.methods.simulate.nested import Nested, across_outer
 from runner.methods.simulate.precision import difference
 from runner.methods.simulate.samplers import DESCRIPTIONS
+from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.sensitivity import Sensitivity
-from runner.methods.simulate.study import Study, run_studies
+from runner.methods.simulate.simulation import Simulation, run_simulations
 from runner.model.problem import Problem
 from runner.model.scope import located
-from runner.spec.simulate import SimulateSpec
+from runner.results.findings import Estimate, Findings, estimate_columns, stacked
 
 BASELINE = "baseline"
 
 
 class Simulator:
     def __init__(self, problem: Problem[SimulateSpec]) -> None:
-        spec, base = problem.spec, Case(problem)
+        spec, base = problem.spec, Scenario(problem)
         self.spec = spec
-        cases = {BASELINE if spec.scenarios else "": base}
+        scenarios = {BASELINE if spec.scenarios else "": base}
         for label, changes in spec.scenarios.items():
             with located(f"scenarios.{label}"):
                 used = [name for name in spec.parameters if name not in base.model.unused]
-                for name in changes.keys() - set(used):
+                if unknown := changes.keys() - set(used):
+                    name = min(unknown)
                     raise InputError(
                         f"'{name}' is not a parameter in use. {suggestion(name, used)}"
                     )
@@ -40,9 +41,11 @@ class Simulator:
                         "the baseline is the experiment's own parameters. Use another name."
                     )
                 if label != BASELINE:
-                    cases[label] = base.varied(changes)
+                    scenarios[label] = base.varied(changes)
         sampled = list(
-            dict.fromkeys(name for case in cases.values() for name in dimensions_of(case))
+            dict.fromkeys(
+                name for scenario in scenarios.values() for name in dimensions_of(scenario)
+            )
         )
         shown = [
             *base.outputs.values(),
@@ -50,19 +53,19 @@ class Simulator:
             *base.plotted.values(),
             *base.ranked.values(),
         ]
-        self.studies = {
-            label: Study(
-                case,
-                inputs_of(case, sampled),
+        self.simulations = {
+            label: Simulation(
+                scenario,
+                inputs_of(scenario, sampled),
                 list(base.statistics),
-                shown if case is base else (),
+                shown if scenario is base else (),
             )
-            for label, case in cases.items()
+            for label, scenario in scenarios.items()
         }
-        self.base = next(iter(self.studies.values()))
+        self.base = next(iter(self.simulations.values()))
         self.nested = {
-            label: Nested(study, spec.nested)
-            for label, study in self.studies.items()
+            label: Nested(simulation, spec.nested)
+            for label, simulation in self.simulations.items()
             if spec.nested
         }
         self.sensitivity = None
@@ -73,8 +76,8 @@ class Simulator:
 
     def run(self, executor: Executor) -> Findings:
         spec, base = self.spec, self.base
-        run_studies(list(self.studies.values()), executor)
-        answers = {label: study.answers() for label, study in self.studies.items()}
+        run_simulations(list(self.simulations.values()), executor)
+        answers = {label: simulation.answers() for label, simulation in self.simulations.items()}
         own = {
             label: [each.estimate for each in found.values()] for label, found in answers.items()
         }
@@ -94,8 +97,8 @@ class Simulator:
             parts.append(estimate_columns([self.goal.run(executor)]))
 
         findings = Findings(stacked(parts), self._describe())
-        sample = base.sampling.sample
-        named = {name: variable(name) for name in base.inputs.variables} | base.case.outputs
+        sample = base.waves.sample
+        named = {name: variable(name) for name in base.inputs.variables} | base.scenario.outputs
         if base.inputs.laws:
             findings.tables["inputs"] = base.inputs.echo()
         if named:
@@ -113,16 +116,16 @@ class Simulator:
             findings.charts[:0] = charts.scenario_charts(own)
         if self.sensitivity:
             centres = np.array(
-                [np.nan_to_num(sample[formula]).mean() for formula in base.case.ranked.values()]
+                [np.nan_to_num(sample[formula]).mean() for formula in base.scenario.ranked.values()]
             )
             table, notes = self.sensitivity.run(centres, executor)
             findings.tables["sensitivity"] = table
             findings.notes += notes
             findings.charts += charts.sensitivity_charts(table)
-        for name in sorted(spec.parameters.keys() & set(base.case.model.scope.supplied)):
+        for name in sorted(spec.parameters.keys() & set(base.scenario.model.scope.supplied)):
             findings.notes.append(f"'{name}' is taken from parameters, not from draws_from.")
         for first, second, wanted in spec.correlations:
-            if first in named and second in named and base.sampling.drawn >= 2000:
+            if first in named and second in named and base.waves.drawn >= 2000:
                 reached = findings.tables["draws"][[first, second]].rank().corr().to_numpy()[0, 1]
                 if abs(reached - wanted) > 0.08:
                     findings.notes.append(
@@ -133,7 +136,7 @@ class Simulator:
         if base.steered or spec.precision:
             findings.notes.append(
                 "The estimates took "
-                f"{counted(sum(each.runs for each in self.studies.values()), 'model run')}."
+                f"{counted(sum(each.runs for each in self.simulations.values()), 'model run')}."
             )
         return findings
 
@@ -146,17 +149,17 @@ class Simulator:
         return {
             label: [
                 across_outer(*pair, self.spec.level)
-                for pair in zip(self.base.case.statistics, each, strict=True)
+                for pair in zip(self.base.scenario.statistics, each, strict=True)
             ]
             for label, each in values.items()
         }
 
     def _upstream_cautions(self) -> list[str]:
-        supplied = self.base.case.problem.supplied
+        supplied = self.base.scenario.problem.supplied
         cautions = supplied.cautions if supplied else {}
         return [
             f"In draws_from, {name} has a caution: {cautions[name]}"
-            for name in self.base.case.joint
+            for name in self.base.scenario.joint
             if name in cautions
         ][:2]
 
@@ -164,11 +167,11 @@ class Simulator:
         spec, base = self.spec, self.base
         sampler = base.sampler
         sentences = [
-            f"The model was evaluated for {base.sampling.drawn:,} {DESCRIPTIONS[sampler.kind]}."
+            f"The model was evaluated for {base.waves.drawn:,} {DESCRIPTIONS[sampler.kind]}."
         ]
         if spec.correlations:
             sentences.append("Rank correlations were imposed through a Gaussian copula.")
-        sentences.append(base.sampling.outputs.description)
+        sentences.append(base.waves.outputs.description)
         if spec.forcing:
             joined = (
                 "held until the next"
@@ -190,7 +193,7 @@ class Simulator:
                 else "They are normal approximations."
                 if sampler.independent
                 else (
-                    f"They come from the spread of {base.sampling.sections} independent sections "
+                    f"They come from the spread of {base.waves.sections} independent sections "
                     "or, where events are few, are binomial (Clopper and Pearson 1934)."
                 )
             )
@@ -199,12 +202,13 @@ class Simulator:
             outer = len(next(iter(self.nested.values())).picks)
             sentences[-1] = (
                 f"This was repeated for each of {outer} joint draws of "
-                f"{', '.join(base.case.joint)}; the standard error and interval are the spread "
+                f"{', '.join(base.scenario.joint)}; the standard error and interval are the spread "
                 "across those."
             )
         elif spec.draws_from:
             sentences.append(
-                f"Joint draws of {', '.join(base.case.joint)} were pooled with the other inputs."
+                f"Joint draws of {', '.join(base.scenario.joint)} were pooled with the other "
+                "inputs."
             )
         if spec.scenarios:
             sentences.append("All scenarios used the same random numbers.")

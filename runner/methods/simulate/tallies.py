@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from runner.arrays import Array, Values
-from runner.findings import Estimate
+from runner.execution.arrays import Array, Values
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS, between
 from runner.formula.tree import ONE, Node, find, replace, variable
+from runner.inference.intervals import clopper_pearson, critical_value, quantile_ranks
 from runner.methods.simulate.precision import Answer, from_sections, section_shares
 from runner.model.statistic import OfSums, as_mean, row_formulas
-from runner.numerics.intervals import clopper_pearson, critical_value, quantile_ranks
+from runner.results.findings import Estimate
 
 MAX_HELD = 2 * 10**7
 # Fewer hits, or misses, than this in an average section make the sections' spread unreliable.

@@ -1,0 +1,1 @@
+"""Families of distributions, for inputs, priors, likelihoods and the parametric bootstrap."""

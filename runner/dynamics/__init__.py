@@ -1,0 +1,1 @@
+"""ODEs: their solvers, and the kernels behind them."""

@@ -1,0 +1,229 @@
+"""Integrate many draws of an ODE, each with its own error-controlled steps.
+
+A lane takes the next draw as soon as its own is finished. After the rates, the rows of `work` hold
+the time to the next switch, the pattern of the switches, the watched quantities, their slopes, the
+forcing and the coefficients.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from runner.dynamics.steps import EVENTS, LANES, RATES, explicit_step, stiff_step
+from runner.execution.arrays import Array
+from runner.execution.jit import compiled
+
+SOLVED, STIFF, FAILED, _RUNNING = range(4)
+_MOST_STEPS = 200_000
+
+
+@compiled
+def _first_step(work: Array, size: int, lane: int, span: float) -> float:
+    step = 0.01 * span
+    for state in range(size):
+        value, rate = abs(work[1 + state, lane]), abs(work[1 + size + state, lane])
+        if value > 0 and step * rate > 0.03 * value:
+            step = 0.03 * value / rate
+    return step
+
+
+@compiled
+def _hidden_peak(
+    before: Array, work: Array, row: int, highest: Array, step: float, rtol: float, lane: int
+) -> float:
+    """Where in the step a watched quantity tops its record, by its cubic; 1 if nowhere."""
+    watched, place = len(highest), 1.0
+    for each in range(watched):
+        first, last = before[each, lane], work[row + each, lane]
+        rise, fall = step * before[watched + each, lane], step * work[row + watched + each, lane]
+        if rise > 0 > fall:
+            square, cube = 3 * (last - first) - 2 * rise - fall, rise + fall - 2 * (last - first)
+            at = rise / (np.sqrt(max(square**2 - 3 * cube * rise, 0.0)) - square)
+            peak = first + at * (rise + at * (square + at * cube))
+            margin = 0.01 * (peak - min(first, last))  # for the cubic's own error
+            if peak + margin > highest[each, lane] and peak - max(first, last) > 0.1 * rtol * abs(
+                peak
+            ):
+                place = min(place, max(min(at, 0.999), 0.001))
+    return place
+
+
+@compiled
+def integrate(
+    model: Any,
+    stiff: bool,
+    has_events: bool,
+    start: float,
+    rtol: float,
+    floors: Array,
+    initial: Array,
+    coefficients: Array,
+    stops: Array,
+    forcing: Array,
+    states: Array,
+    peaks: Array,
+    status: Array,
+) -> None:
+    """Fill `states` (by stop, state and draw), `peaks` and `status`.
+
+    `stops` is indexed by stop and draw, or has one column for all. `forcing` has a row for the
+    stretch up to each stop. If `states` has room for one stop only, it gets the last. A state is
+    held to `rtol` until it falls below its share in `floors` of its largest value so far.
+    """
+    size, draws = initial.shape
+    watched, last_stop = len(peaks), len(stops) - 1
+    switch_row = 1 + 2 * size
+    watch_row = switch_row + 2
+    forcing_row = watch_row + 2 * watched
+    coefficient_row = forcing_row + forcing.shape[1]
+    implicit = size if stiff else 0
+    work = np.zeros((coefficient_row + len(coefficients) + implicit * (size + 1), LANES))
+    matrix, pivots = np.zeros((implicit, implicit, LANES)), np.zeros((implicit, LANES), np.int64)
+    y, largest, error = np.zeros((size, LANES)), np.zeros((size, LANES)), np.zeros((size, LANES))
+    k, stiffness = np.zeros((7, size, LANES)), np.zeros((2, LANES))
+    before, highest = np.zeros((2 * watched, LANES)), np.zeros((watched, LANES))
+    t, wanted, step, misfit = np.zeros(LANES), np.zeros(LANES), np.ones(LANES), np.zeros(LANES)
+    stop, span, growth = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
+    draw, next_stop = np.full(LANES, -1), np.zeros(LANES, np.int64)
+    steps, strained = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
+    outcome, hops = np.full(LANES, SOLVED), np.zeros(LANES, np.bool_)
+    pattern, overshot = np.zeros(LANES), np.zeros(LANES, np.bool_)
+    lanes, started, busy = min(LANES, draws), 0, 0
+
+    while True:
+        for lane in range(lanes):
+            while outcome[lane] != _RUNNING or t[lane] >= stop[lane]:
+                if outcome[lane] == _RUNNING:  # at a stop
+                    for state in range(size):
+                        states[min(next_stop[lane], len(states) - 1), state, draw[lane]] = y[
+                            state, lane
+                        ]
+                    next_stop[lane] += 1
+                    if next_stop[lane] > last_stop:
+                        outcome[lane] = SOLVED
+                        continue
+                else:
+                    if draw[lane] >= 0:
+                        status[draw[lane]] = outcome[lane]
+                        for each in range(watched):
+                            peaks[each, draw[lane]] = highest[each, lane]
+                        draw[lane] = -1
+                        busy -= 1
+                    if started == draws:
+                        break
+                    draw[lane], outcome[lane] = started, _RUNNING
+                    t[lane], wanted[lane], next_stop[lane], steps[lane], strained[lane] = (
+                        start,
+                        0.0,
+                        0,
+                        0,
+                        0,
+                    )
+                    overshot[lane] = False
+                    for state in range(size):
+                        y[state, lane], largest[state, lane] = initial[state, started], 0.0
+                    for each in range(len(coefficients)):
+                        work[coefficient_row + each, lane] = coefficients[each, started]
+                    for each in range(watched):
+                        highest[each, lane] = -np.inf
+                    started += 1
+                    busy += 1
+                column = min(draw[lane], stops.shape[1] - 1)
+                stop[lane], span[lane] = (
+                    stops[next_stop[lane], column],
+                    stops[last_stop, column] - start,
+                )
+                for each in range(forcing.shape[1]):
+                    work[forcing_row + each, lane] = forcing[next_stop[lane], each]
+        if not busy:
+            return
+        while draw[lanes - 1] < 0:
+            lanes -= 1
+
+        for lane in range(lanes):
+            work[0, lane] = t[lane]
+        for state in range(size):
+            for lane in range(lanes):
+                work[1 + state, lane] = y[state, lane]
+                largest[state, lane] = max(largest[state, lane], abs(y[state, lane]))
+        model(work.ctypes.data, lanes, RATES)
+        if has_events:
+            model(work.ctypes.data, lanes, EVENTS)
+        for lane in range(lanes):
+            if wanted[lane] == 0:
+                wanted[lane] = _first_step(work, size, lane, span[lane])
+            step[lane] = min(wanted[lane], stop[lane] - t[lane])
+            if has_events:
+                # Stop just short of a switch, then hop over it, so that no real step straddles it.
+                gap, margin = work[switch_row, lane], 1e-13 * (abs(start) + span[lane])
+                hops[lane], pattern[lane] = gap <= 2 * margin, work[switch_row + 1, lane]
+                if hops[lane]:
+                    step[lane] = min(gap + margin, stop[lane] - t[lane])
+                elif gap - margin < step[lane]:
+                    step[lane] = gap - margin
+                for each in range(2 * watched):
+                    before[each, lane] = work[watch_row + each, lane]
+
+        if stiff:
+            stiff_step(model, work, t, y, step, k, error, matrix, pivots, lanes)
+        else:
+            explicit_step(model, work, t, y, step, k, error, stiffness, lanes)
+        if has_events:
+            model(work.ctypes.data, lanes, EVENTS)
+        for lane in range(lanes):
+            misfit[lane] = 1e-30
+        for state in range(size):
+            for lane in range(lanes):
+                new = abs(work[1 + state, lane])
+                scale = (
+                    rtol * (max(abs(y[state, lane]), new) + floors[state] * largest[state, lane])
+                    + 1e-300
+                )
+                # A state that is leaving zero has no size yet to measure an error against.
+                leaving = (largest[state, lane] == 0) & (step[lane] < 1e-6 * span[lane])
+                own = 0.0 if leaving else (error[state, lane] / scale) ** 2
+                # The worst state counts. `max` alone would drop a NaN.
+                misfit[lane] = max(misfit[lane], own) if np.isfinite(new + own) else np.nan
+        for lane in range(lanes):
+            # misfit^(-1/8) for the stiff method and about ^(-1/10) for the other, by square roots.
+            eighth = np.sqrt(np.sqrt(np.sqrt(misfit[lane])))
+            growth[lane] = 0.85 / eighth * (1.0 if stiff else np.sqrt(np.sqrt(eighth)))
+
+        for lane in range(lanes):
+            if draw[lane] < 0:
+                continue
+            steps[lane] += 1
+            accepted = misfit[lane] <= 1 or (hops[lane] and misfit[lane] < np.inf)
+            proposed = step[lane] * (min(growth[lane], 8.0) if growth[lane] > 0.1 else 0.1)
+            # A curved switch may come sooner than was foreseen; close in on it.
+            crossed = has_events and abs(work[switch_row + 1, lane] - pattern[lane]) > 0
+            if crossed and not hops[lane] and step[lane] > 1e-3 * rtol * span[lane]:
+                accepted, proposed = (
+                    False,
+                    min(proposed, step[lane] * (0.4 if overshot[lane] else 0.95)),
+                )
+            overshot[lane] = crossed and not accepted
+            if accepted and watched:
+                place = _hidden_peak(before, work, watch_row, highest, step[lane], rtol, lane)
+                if place < 1:
+                    accepted, proposed = False, place * step[lane]
+            if not accepted:
+                wanted[lane] = proposed
+                if hops[lane] or t[lane] + proposed == t[lane] or proposed < 1e-40 * span[lane]:
+                    outcome[lane] = FAILED
+            else:
+                wanted[lane] = (
+                    proposed if step[lane] == wanted[lane] else max(proposed, wanted[lane])
+                )
+                t[lane] = stop[lane] if step[lane] == stop[lane] - t[lane] else t[lane] + step[lane]
+                for state in range(size):
+                    y[state, lane] = work[1 + state, lane]
+                for each in range(watched):
+                    value = np.maximum(before[each, lane], work[watch_row + each, lane])
+                    highest[each, lane] = np.maximum(highest[each, lane], value)
+                if not stiff and stiffness[0, lane] > 4 * stiffness[1, lane]:
+                    strained[lane] += 1
+                    if strained[lane] > 15 and start + span[lane] - t[lane] > 500 * wanted[lane]:
+                        outcome[lane] = STIFF
+            if steps[lane] > _MOST_STEPS + 100 * last_stop:
+                outcome[lane] = FAILED if stiff else STIFF

@@ -1,0 +1,1 @@
+"""From a fit to its errors, intervals, bands and verdicts."""

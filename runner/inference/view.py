@@ -1,0 +1,183 @@
+"""Lay a model's data and curves along an x axis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from runner.config.keys.analysis import DataAnalysisSpec
+from runner.execution.arrays import Array, Values
+from runner.formula.tree import variable, walk
+from runner.model.observations import RESPONSE
+from runner.model.rows import groups_of
+from runner.optimize.curves import Curves
+from runner.optimize.fit import Fitting
+
+MOST_LINES = 12
+
+
+class Band(NamedTuple):
+    """Indexed by place along x and, for several curves, by curve."""
+
+    x: Array
+    fitted: Array
+    ci_low: Array
+    ci_high: Array
+    prediction_low: Array
+    prediction_high: Array
+
+
+@dataclass(frozen=True)
+class CurveView:
+    spec: DataAnalysisSpec
+    fitting: Fitting
+
+    def __post_init__(self) -> None:
+        for key in ("x", "color"):
+            if name := getattr(self.spec.plot, key):
+                self.fitting.table.require(name, f"plot.{key}")
+
+    @cached_property
+    def _varying(self) -> list[str]:
+        """The model's columns that vary within a group, the one with the most values first."""
+        data = self.fitting.data
+        names = [name for name in data.columns if name in data.predicted.names]
+        if len(names) > 1:
+            first_rows = data.starts[data.group]
+            names = [n for n in names if (data.columns[n] != data.columns[n][first_rows]).any()]
+            names.sort(
+                key=lambda name: (name.startswith("`"), -np.unique(data.columns[name][:5000]).size)
+            )
+        return names
+
+    @cached_property
+    def _chosen(self) -> str | None:
+        name = self.spec.plot.x or (self.spec.time if self.fitting.model.ode.rates else None)
+        if name:
+            return self.fitting.table.require(name, "plot.x")
+        return next((name for name in self._varying if not name.startswith("`")), None)
+
+    @cached_property
+    def _lines(self) -> tuple[Array, Array] | None:
+        """Rows of a group that agree in the other columns lie on one line: each row's line, and
+        each line's first row. None if the lines would be too many to draw.
+        """
+        data = self.fitting.data
+        if self._chosen not in self._varying:
+            return None
+        lines = data.group
+        for name in (name for name in self._varying if name != self._chosen):
+            codes, distinct = pd.factorize(data.columns[name])
+            lines = pd.factorize(lines * len(distinct) + codes)[0]
+        _, first_rows, lines = np.unique(lines, return_index=True, return_inverse=True)
+        most = np.bincount(data.group[first_rows]).max()
+        return (
+            None
+            if most > MOST_LINES or (most > 1 and 3 * len(first_rows) > len(lines))
+            else (lines, first_rows)
+        )
+
+    @property
+    def predictor(self) -> str | None:
+        """The column along which smooth curves can be drawn."""
+        return self._chosen if self._lines else None
+
+    @property
+    def column(self) -> str | None:
+        return self._chosen if self.spec.plot.x or self._lines else None
+
+    @property
+    def first_rows(self) -> Array:
+        return self._lines[1] if self._lines else np.empty(0, dtype=int)
+
+    @cached_property
+    def line_groups(self) -> Array:
+        return self.fitting.data.group[self.first_rows]
+
+    def drawn_lines(self, groups: Values) -> Array:
+        return np.flatnonzero(
+            np.isin(self.line_groups, groups) & (self.line_groups < self.spec.plot.curves)
+        )
+
+    @cached_property
+    def _extents(self) -> Array:
+        """Each line's lowest, highest and lowest positive value of the predictor."""
+        assert self._lines and self.x is not None
+        extents, line = np.full((3, len(self.first_rows)), np.nan), self._lines[0]
+        np.fmin.at(extents[0], line, self.x)
+        np.fmax.at(extents[1], line, self.x)
+        np.fmin.at(extents[2], line, np.where(self.x > 0, self.x, np.nan))
+        return extents
+
+    @cached_property
+    def x(self) -> Array | None:
+        data = self.fitting.data
+        if self.column is None or self.column in data.columns:
+            return data.columns.get(self.column or "")
+        return self.fitting.table.numbers(self.column, is_time=True)[data.positions]
+
+    @cached_property
+    def log_x(self) -> bool:
+        """By default, for doses: a column whose logarithm the model takes, or a skewed one."""
+        if self.x is None or not np.nanmin(self.x) >= 0 < np.nanmax(self.x):
+            return False
+        if self.spec.plot.log_x is not None or self.fitting.model.ode.rates:
+            return bool(self.spec.plot.log_x)
+        column, nodes = variable(self.column or ""), walk(self.fitting.data.predicted)
+        if any(node.op in ("log", "log10", "log2") and node.args[0] is column for node in nodes):
+            return True
+        return bool(np.nanmedian(np.unique(self.x[:5000])) < np.nanmax(self.x) / 20)
+
+    @cached_property
+    def colors(self) -> tuple[Array, Array] | None:
+        name = self.spec.plot.color or self.spec.cluster
+        data = self.fitting.data
+        if len(data.responses) > 1:
+            return data.response_codes, np.array([each.label for each in data.responses])
+        if not name:
+            return None
+        groups = groups_of(self.fitting.table, [name], "plot.color")
+        return groups.codes[self.fitting.data.positions], groups.labels
+
+    def grid(self, lines: Array, points: int = 120) -> Array:
+        """Places along each line's range of the predictor."""
+        low, high, lowest_positive = self._extents[:, lines]
+        if not self.log_x:
+            return np.linspace(low, high, points)
+        lowest = np.nan_to_num(lowest_positive, nan=1.0)
+        return np.vstack(
+            [np.minimum(low, lowest), np.geomspace(lowest, np.maximum(high, lowest), points)]
+        )
+
+    def columns_along(self, lines: Array, x: Array) -> dict[str, Array]:
+        columns = self.fitting.data.columns.items()
+        return {name: values[self.first_rows[lines]][None] for name, values in columns} | {
+            self.predictor or "": x
+        }
+
+    def along(self, lines: Array, x: Array) -> Curves:
+        """The lines at other values of the predictor."""
+        return Curves(self.fitting.form, self.columns_along(lines, x), np.zeros_like(x), None)
+
+    def weight_along(self, lines: Array, x: Array, fitted: Array) -> Array:
+        return self.fitting.data.weight_at(self.predictor or "", x, fitted, self.first_rows[lines])
+
+    def band_table(self, bands: dict[int, Band]) -> pd.DataFrame:
+        columns = dict(
+            zip(Band._fields, map(np.concatenate, zip(*bands.values(), strict=True)), strict=True)
+        )
+        data, rows = (
+            self.fitting.data,
+            np.repeat(self.first_rows[list(bands)], len(columns["x"]) // len(bands)),
+        )
+        keys = {"group": data.groups.labels[data.group[rows]]}
+        if len(data.responses) > 1:
+            keys["response"] = np.array([each.label for each in data.responses])[
+                data.response_codes[rows]
+            ]
+        others = [name for name in self._varying if name not in (self.predictor, RESPONSE.value)]
+        return pd.DataFrame(
+            keys | {f"at.{name}": data.columns[name][rows] for name in others} | columns, copy=False
+        )

@@ -1,0 +1,256 @@
+"""Cut the data into the samples that the statistics are resampled on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from runner.config.keys.bootstrap import BootstrapSpec
+from runner.errors import InputError
+from runner.execution.arrays import Array
+from runner.formula.calls import is_label_test, unreduced_names
+from runner.formula.functions import ALIASES
+from runner.formula.parse import parse
+from runner.formula.reducers import REDUCERS
+from runner.formula.tree import Node, find, rewrite, variable, walk
+from runner.methods.bootstrap.resamples import Structure
+from runner.methods.bootstrap.statistics import Statistics
+from runner.model.problem import Problem
+from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
+from runner.model.scope import Scope
+
+
+@dataclass(frozen=True)
+class Design:
+    """The groups, strata, clusters and times of all the table's rows."""
+
+    groups: Groups
+    strata: Groups | None
+    cluster: Groups | None
+    time: dict[str, Array]
+
+    @classmethod
+    def of(cls, problem: Problem[BootstrapSpec]) -> Design:
+        spec, table = problem.spec, problem.table
+        time = (
+            [table.require(spec.time, "time")]
+            if spec.time
+            and (
+                not problem.equations.ode.rates
+                or spec.scheme not in ("auto", "wild", "iid", "pairs", "residual")
+            )
+            else []
+        )
+        return cls(
+            groups_of(table, spec.group, "group"),
+            groups_of(table, spec.strata, "strata") if spec.strata else None,
+            groups_of(table, [spec.cluster], "cluster") if spec.cluster else None,
+            {name: table.numbers(name, is_time=True) for name in time},
+        )
+
+    @property
+    def labellings(self) -> list[Groups]:
+        return [each for each in (self.strata, self.cluster) if each is not None]
+
+    def arranged(self, rows: Array, arms: Array | None = None) -> tuple[Array, Structure]:
+        """The order that sorts these rows, and their structure in that order."""
+        strata, cluster = (
+            each if each is None else each.codes[rows] for each in (self.strata, self.cluster)
+        )
+        time = next((values[rows] for values in self.time.values()), None)
+        if (
+            arms is not None
+            and cluster is not None
+            and len(set(zip(arms, cluster, strict=True))) > len(set(cluster))
+        ):
+            arms = None  # each cluster has rows in several arms, so it must be drawn whole
+        if arms is not None:
+            strata = arms if strata is None else strata * (arms.max() + 1) + arms
+        keys = [each for each in (time, cluster, strata) if each is not None]
+        order = np.lexsort(keys) if keys else np.arange(len(rows))
+        return order, Structure(
+            len(rows), None if cluster is not None else time, strata, cluster
+        ).take(order)
+
+
+def check_statistic(statistic: Node, problem: Problem[BootstrapSpec]) -> None:
+    if unreduced_names(statistic) or not find("reduce", statistic):
+        raise InputError("it must reduce the rows to one number, as mean(x) or corr(x, y) do.")
+    if unknown := statistic.names & set(problem.equations.unknowns):
+        name = min(unknown)
+        raise InputError(
+            f"'{name}' is not fixed. A statistic uses either columns or fitted parameters."
+        )
+    if find("over_time", statistic):
+        raise InputError("a time reducer needs method: simulate.")
+
+
+def _are_separate(text: str, columns: dict[str, Array], paired: bool | None) -> bool:
+    """Whether its columns are samples side by side: each reduced alone, and of unequal length."""
+    calls = _reducer_calls(parse(text))
+    if (
+        paired
+        or len(columns) < 2
+        or any(len(call.names) != 1 or len(call.args) != len(_positional(call)) for call in calls)
+    ):
+        return False
+    lengths = [int(np.isfinite(values).sum()) for values in columns.values()]
+    ends_early = all(
+        np.isnan(values[length:]).all()
+        for values, length in zip(columns.values(), lengths, strict=True)
+    )
+    return (
+        bool(calls)
+        and min(lengths) > 0
+        and (paired is False or (ends_early and max(lengths) - min(lengths) > 1))
+    )
+
+
+def _positional(call: Node) -> list[Node]:
+    return [arg for arg in call.args if arg.op != "keyword"]
+
+
+def _reducer_calls(parsed: Node) -> list[Node]:
+    return [
+        node
+        for node in walk(parsed)
+        if node.op == "call" and ALIASES.get(node.value.lower(), node.value.lower()) in REDUCERS
+    ]
+
+
+def _side_by_side(
+    text: str, scope: Scope, columns: dict[str, Array]
+) -> tuple[Node, dict[str, Array], Array, Array]:
+    """Put separate samples one under the other: the statistic, its columns, their rows and arms."""
+    rows = [np.flatnonzero(~np.isnan(values)) for values in columns.values()]
+    arms, every = (
+        np.repeat(np.arange(len(rows)), [len(each) for each in rows]),
+        np.concatenate(rows),
+    )
+    stacked = {
+        name: np.where(arms == arm, values[every], np.nanmean(values))
+        for arm, (name, values) in enumerate(columns.items())
+    }
+    marks = {name: variable(f"`in {name}`") for name in columns}
+    stacked |= {mark.value: (arms == arm).astype(float) for arm, mark in enumerate(marks.values())}
+
+    def within_arm(node: Node) -> Node:
+        if node not in _reducer_calls(node):
+            return node
+        (column,) = scope.bind(
+            variable(min(node.names - stacked.keys() or node.names & columns.keys()))
+        ).names
+        return Node("call", (*node.args, Node("keyword", (marks[column],), "where")), node.value)
+
+    statistic = scope.bind(
+        rewrite(parse(text), within_arm), {mark.value: mark for mark in marks.values()}
+    )
+    return statistic, stacked, every, arms
+
+
+def _arms(statistic: Node, columns: dict[str, Array], size: int) -> Array | None:
+    """Rows told apart by a label are samples of fixed size, so each is resampled within itself."""
+    conditions = {leaf.args[0] for leaf in walk(statistic) if leaf.op == "reduce"}
+
+    def is_label(condition: Node) -> bool:
+        nodes = walk(condition, stop=lambda node: node.op in ("equal", "not_equal"))
+        return all(
+            is_label_test(n) or n.op in ("equal", "not_equal") or n.op.startswith("logical")
+            for n in nodes
+        )
+
+    if not all(map(is_label, conditions)):
+        return None
+    ordered = [leaf.args[0] for leaf in walk(statistic) if leaf.op == "reduce"]
+    marks = np.array([over_rows(each, columns, size) != 0 for each in dict.fromkeys(ordered)])
+    return pd.MultiIndex.from_arrays(list(marks)).factorize()[0]
+
+
+class StatisticSamples:
+    """Statistics that use the same rows are resampled together, so their draws stay paired."""
+
+    def __init__(
+        self, problem: Problem[BootstrapSpec], design: Design, statistics: dict[str, Node]
+    ) -> None:
+        self.problem, self.design, self.notes = problem, design, list[str]()
+        self.sets: dict[object, tuple[dict[str, Node], dict[str, Array], Array, Array | None]] = {}
+        time = next(iter(design.time), None)
+        self.columns = data_columns(problem.equations.scope, statistics.values(), time)
+        for name, statistic in statistics.items():
+            self._add(name, statistic)
+        self.notes = list(dict.fromkeys(self.notes))
+
+    def _add(self, name: str, statistic: Node) -> None:
+        spec, design = self.problem.spec, self.design
+        columns = {key: values for key, values in self.columns.items() if key in statistic.names}
+        serial = bool(spec.time or spec.block_length) or spec.scheme not in (
+            "auto",
+            "iid",
+            "pairs",
+            "residual",
+            "wild",
+        )
+        if (
+            not serial
+            and name in spec.statistics
+            and _are_separate(spec.statistics[name], columns, spec.paired)
+        ):
+            self.notes.append(
+                f"{' and '.join(columns)} were taken as separate samples, not as pairs (see "
+                "paired)."
+            )
+            statistic, columns, rows, arms = _side_by_side(
+                spec.statistics[name], self.problem.equations.scope, columns
+            )
+            labelled = np.all(
+                [each.codes[rows] >= 0 for each in (design.groups, *design.labellings)], axis=0
+            )
+            columns, rows, arms = (
+                {k: v[labelled] for k, v in columns.items()},
+                rows[labelled],
+                arms[labelled],
+            )
+            self.sets[name] = ({name: statistic}, columns, rows, arms)
+            return
+        kept, notes = complete_rows(
+            self.problem.table, columns | design.time, [design.groups, *design.labellings]
+        )
+        self.notes += notes
+        rows = np.flatnonzero(kept)
+        columns = {key: values[rows] for key, values in columns.items()}
+        found = None if serial or self._counts_rows(name) else _arms(statistic, columns, rows.size)
+        # Each column of a series has its own dynamics, and each of a sample its own distribution.
+        own = frozenset(columns) if spec.time or spec.distribution else None
+        key = (kept.tobytes(), found if found is None else found.tobytes(), own)
+        formulas, known, _, _ = self.sets.setdefault(key, ({}, {}, rows, found))
+        formulas[name] = statistic
+        known |= columns
+
+    def _counts_rows(self, name: str) -> bool:
+        """A subgroup's total varies with the subgroup's size, so that must be left to vary."""
+        texts = self.problem.spec.statistics
+        parsed = parse(texts.get(name, "0"))
+        earlier = [each for each in parsed.names if each in list(texts)[: list(texts).index(name)]]
+        return any(
+            call.value.lower() in ("sum", "count") for call in _reducer_calls(parsed)
+        ) or any(map(self._counts_rows, earlier))
+
+    def __iter__(self) -> Iterator[tuple[int, list[str], Statistics | None]]:
+        """Each group's number, the statistics' names, and their sample unless it has no rows."""
+        codes = self.design.groups.codes
+        for formulas, columns, rows, arms in self.sets.values():
+            by_group = np.argsort(codes[rows], kind="stable")
+            edges = np.searchsorted(codes[rows][by_group], np.arange(len(self.design.groups) + 1))
+            for group, places in enumerate(np.split(by_group, edges[1:-1])):
+                sample = None
+                if places.size:
+                    order, structure = self.design.arranged(
+                        rows[places], arms if arms is None else arms[places]
+                    )
+                    sample = Statistics(
+                        formulas, {k: v[places[order]] for k, v in columns.items()}, structure
+                    )
+                yield group, list(formulas), sample

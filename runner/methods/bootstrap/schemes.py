@@ -1,0 +1,411 @@
+"""Resampling schemes. To add one, write a class here and mark it with @scheme.
+
+A scheme draws resamples, and says how an estimate's variance follows from its influence values
+under the scheme's view of the data, which is what studentizing needs.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from runner.distributions.families import Distribution
+from runner.execution.arrays import Array
+from runner.inference.series import lagged_products, window_sums, without
+from runner.methods.bootstrap.resamples import Influence, Resample, Structure, run_starts
+
+Random = np.random.Generator
+# A table of the sums over each unit that can be drawn, by column and unit, and how many to draw.
+Urn = tuple[Array, int]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a scheme works from."""
+
+    structure: Structure
+    # By column and row: what stays in place, and what is resampled round it.
+    baseline: Array | None
+    deviations: Array
+    # Orthonormal columns that were fitted to get the baseline.
+    basis: Array
+    # For a model: each row's leverage.
+    leverage: Array | None = None
+    block_length: int = 1
+    law: Distribution | None = None
+    seed: int = 0
+
+
+class Scheme(ABC):
+    summary = ""
+    # Whether its values are new ones, rather than the data's own.
+    generates = False
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting, self.size = setting, setting.structure.size
+        self.strata = run_starts(setting.structure.strata)
+        # The places in a resample, padding included.
+        self.width = self.size
+
+    @abstractmethod
+    def draw(self, random: Random, count: int) -> Resample: ...
+
+    def variance(self, influence: Influence) -> Array:
+        """Of a resample's estimates, by quantity and resample."""
+        return _between(influence.terms, self.strata)
+
+    def observed_variance(self, influence: Influence) -> Array:
+        return self.variance(influence)
+
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        """For each stratum, if a resample's sums are just sums of independent units."""
+        return None
+
+    def _of_rows(self, rows: Array, real: Array | None = None) -> Resample:
+        if self.setting.baseline is None:
+            return Resample(rows, None, real)
+        return self._of_deviations(self.setting.deviations.take(rows, axis=1))
+
+    def _of_deviations(self, deviations: Array) -> Resample:
+        assert self.setting.baseline is not None
+        return Resample(values=deviations + self.setting.baseline[:, None])
+
+
+SCHEMES: dict[str, type[Scheme]] = {}
+SchemeType = TypeVar("SchemeType", bound=type[Scheme])
+
+
+def scheme(*names: str) -> Callable[[SchemeType], SchemeType]:
+    def register(kind: SchemeType) -> SchemeType:
+        SCHEMES.update(dict.fromkeys(names, kind))
+        return kind
+
+    return register
+
+
+def _between(units: Array, strata: Array) -> Array:
+    """The variance of a sum of independent units (last axis), centred within strata."""
+    counts = np.diff(strata, append=units.shape[-1])
+    if len(strata) == 1:
+        squares = np.einsum("...n,...n->...", units, units) - units.sum(axis=-1) ** 2 / counts
+        return np.maximum(squares, 0) * counts / np.maximum(counts - 1, 1)
+    squares = (
+        np.add.reduceat(units**2, strata, axis=-1)
+        - np.add.reduceat(units, strata, axis=-1) ** 2 / counts
+    )
+    return (np.maximum(squares, 0) * counts / np.maximum(counts - 1, 1)).sum(axis=-1)
+
+
+def _within(random: Random, starts: Array, size: int, count: int) -> Array:
+    if len(starts) == 1:
+        return random.integers(size, size=(count, size))
+    sizes = np.diff(starts, append=size)
+    return np.repeat(starts, sizes) + (
+        random.random((count, size)) * np.repeat(sizes, sizes)
+    ).astype(int)
+
+
+@scheme("iid", "pairs")
+class Iid(Scheme):
+    summary = "rows drawn with replacement (Efron 1979)"
+
+    def draw(self, random: Random, count: int) -> Resample:
+        return self._of_rows(_within(random, self.strata, self.size, count))
+
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        return [[(part, part.shape[1])] for part in np.split(summands, self.strata[1:], axis=1)]
+
+
+class Clusters(Scheme):
+    summary = "whole clusters drawn with replacement"
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.starts = run_starts(setting.structure.strata, setting.structure.cluster)
+        self.sizes = np.diff(self.starts, append=self.size)
+        self.cluster_strata = np.searchsorted(self.starts, self.strata)
+        self.width = int(len(self.starts) * self.sizes.max())
+
+    def draw(self, random: Random, count: int) -> Resample:
+        chosen = _within(random, self.cluster_strata, len(self.starts), count)[..., None]
+        place = np.arange(self.sizes.max())
+        rows = self.starts[chosen] + np.minimum(place, self.sizes[chosen] - 1)
+        real = None if self.width == self.size else (place < self.sizes[chosen]).reshape(count, -1)
+        return Resample(rows.reshape(count, -1), None, real)
+
+    def variance(self, influence: Influence) -> Array:
+        terms = influence.terms
+        return _between(
+            terms.reshape(*terms.shape[:2], len(self.starts), -1).sum(axis=-1), self.cluster_strata
+        )
+
+    def observed_variance(self, influence: Influence) -> Array:
+        return _between(np.add.reduceat(influence.terms, self.starts, axis=-1), self.cluster_strata)
+
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        totals = np.add.reduceat(summands, self.starts, axis=1)
+        return [
+            [(part, part.shape[1])] for part in np.split(totals, self.cluster_strata[1:], axis=1)
+        ]
+
+
+class Blocks(Scheme):
+    """Blocks of equal length are laid end to end, and the last is cut short."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.length = setting.block_length
+        self.blocks = -(-self.size // self.length)
+
+    @property
+    @abstractmethod
+    def starts(self) -> Array:
+        """Where a block may begin. One that runs past the end goes on from the first row."""
+
+    def _rows(self, random: Random, count: int) -> Array:
+        starts = self.starts[random.integers(len(self.starts), size=(count, self.blocks, 1))]
+        rows = (starts + np.arange(self.length)).reshape(count, -1)[:, : self.size]
+        return rows - self.size * (rows >= self.size)
+
+    def draw(self, random: Random, count: int) -> Resample:
+        return self._of_rows(self._rows(random, count))
+
+    def variance(self, influence: Influence) -> Array:
+        sums = np.add.reduceat(influence.terms, np.arange(0, self.size, self.length), axis=-1)
+        return (sums**2).sum(axis=-1)
+
+    def observed_variance(self, influence: Influence) -> Array:
+        return (window_sums(influence.terms, self.length) ** 2).sum(axis=-1) / self.length
+
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        whole, rest = divmod(self.size, self.length)
+        lengths = ((self.length, whole), (rest, 1))
+        return [
+            [
+                (window_sums(summands, length)[:, self.starts], count)
+                for length, count in lengths
+                if length
+            ]
+        ]
+
+
+@scheme("block")
+class Disjoint(Blocks):
+    summary = "non-overlapping blocks"
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.arange(0, self.size, self.length)
+
+
+@scheme("moving")
+class Moving(Blocks):
+    summary = "moving blocks"
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.arange(self.size - self.length + 1)
+
+
+@scheme("circular")
+class Circular(Blocks):
+    summary = "circular blocks"
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.arange(self.size)
+
+
+@scheme("stationary")
+class Stationary(Circular):
+    summary = "blocks of random length (the stationary bootstrap)"
+
+    def _rows(self, random: Random, count: int) -> Array:
+        begins = random.random((count, self.size)) * self.length < 1
+        begins[:, 0] = True
+        places = np.flatnonzero(begins)
+        shifts = random.integers(self.size, size=places.size) - places
+        rows = (
+            np.arange(begins.size) + np.repeat(shifts, np.diff(places, append=begins.size))
+        ) % self.size
+        return rows.reshape(count, -1)
+
+    def variance(self, influence: Influence) -> Array:
+        return self.observed_variance(influence)
+
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        return None
+
+
+@scheme("tapered")
+class Tapered(Stationary):
+    """Paparoditis and Politis (2001), with their trapezoid, which rises over 43% of a block."""
+
+    summary = "tapered blocks"
+    _rows = Blocks._rows
+
+    def draw(self, random: Random, count: int) -> Resample:
+        middle = (np.arange(self.length) + 0.5) / self.length
+        taper = np.minimum(np.minimum(middle, 1 - middle) / 0.43, 1)
+        taper = np.resize(taper / np.sqrt(np.mean(taper**2)), self.size)
+        return self._of_deviations(
+            self.setting.deviations.take(self._rows(random, count), axis=1) * taper
+        )
+
+
+def _signs(random: Random, shape: tuple[int, int]) -> Array:
+    bits = np.unpackbits(
+        random.bit_generator.random_raw(shape[0] * shape[1] // 64 + 1).view(np.uint8)
+    )
+    return 2.0 * bits[: shape[0] * shape[1]].reshape(shape) - 1
+
+
+@scheme("sieve")
+class Sieve(Scheme):
+    summary = "series simulated from a fitted autoregression (Bühlmann 1997)"
+    generates = True
+
+    def __init__(self, setting: Setting) -> None:
+        from runner.methods.bootstrap.autoregression import fit_autoregression, most_order
+
+        super().__init__(setting)
+        self.process = fit_autoregression(
+            setting.deviations, setting.basis, np.random.default_rng(setting.seed)
+        )
+        self.warm_up = self.process.warm_up
+        self.most_order = min(most_order(self.size), 2 * self.process.order + 3)
+        self.lag_weights: Array | None = None
+
+    def draw(self, random: Random, count: int) -> Resample:
+        if self.setting.leverage is None:
+            return self._of_deviations(self.process.simulate(random, count, self.warm_up))
+        # A model's innovations keep their places and get random signs, so their variance may vary.
+        early = self.process.innovations[0, np.arange(-self.warm_up, 0) % (self.size // 2)]
+        sizes = np.append(early, self.process.innovations[0])[None, :, None]
+        return self._of_deviations(self.process.run(sizes * _signs(random, (sizes.size, count))))
+
+    def observed_variance(self, influence: Influence) -> Array:
+        weights = (
+            np.ones(influence.series.shape) if influence.weights is None else influence.weights
+        )
+        self.lag_weights = lagged_products(weights[:, 0], min(self.size - 1, 20_000))
+        self.lag_weights[:, 1:] *= 2
+        # AIC tends to miss a faint but long memory, and so do resamples of its own choice.
+        longer = min(round(1.5 * self.size ** (1 / 3)), 30, self.size // 3)
+        return np.maximum(self.variance(influence), self._variance(influence, longer, longer))
+
+    def variance(self, influence: Influence) -> Array:
+        return self._variance(influence, 1, self.most_order)
+
+    def _variance(self, influence: Influence, *orders: int) -> Array:
+        from runner.methods.bootstrap.autoregression import sum_variance
+
+        assert self.lag_weights is not None
+        series = np.ascontiguousarray(influence.series)
+        if influence.weights is None and self.setting.basis.shape[1] > 1:
+            series = without(self.setting.basis, series)
+        rows = zip(
+            np.broadcast_to(series, (len(self.lag_weights), *series.shape[1:])),
+            self.lag_weights,
+            strict=True,
+        )
+        return np.array([sum_variance(each, np.array(weights), *orders) for each, weights in rows])
+
+
+@scheme("residual")
+class Residuals(Scheme):
+    summary = "residuals drawn with replacement round the fitted model"
+
+    @cached_property
+    def pool(self) -> Array:
+        leverage = self.setting.leverage
+        pool = self.setting.deviations / np.sqrt(1 - (0 if leverage is None else leverage))
+        return np.hstack(
+            [
+                part - part.mean(axis=1, keepdims=True)
+                for part in np.split(pool, self.strata[1:], axis=1)
+            ]
+        )
+
+    def draw(self, random: Random, count: int) -> Resample:
+        return self._of_deviations(
+            self.pool.take(_within(random, self.strata, self.size, count), axis=1)
+        )
+
+    def variance(self, influence: Influence) -> Array:
+        if influence.weights is None or len(self.strata) > 1:
+            return super().variance(influence)
+        return (influence.series**2).mean(axis=-1) * (influence.weights**2).sum(axis=-1)
+
+
+@scheme("wild")
+class Wild(Scheme):
+    summary = "each residual kept in its place and given a random sign (Wu 1986)"
+    # Webb's (2023) six values: few clusters have too few patterns of signs alone.
+    _VALUES = np.sqrt([0.5, 1, 1.5, 0.5, 1, 1.5]) * np.repeat([-1, 1], 3)
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        cluster, leverage = setting.structure.cluster, setting.leverage
+        self.starts = None if cluster is None else run_starts(setting.structure.strata, cluster)
+        self.sizes = setting.deviations / np.sqrt(1 - (0 if leverage is None else leverage))
+
+    def draw(self, random: Random, count: int) -> Resample:
+        if self.starts is None:
+            return self._of_deviations(self.sizes[:, None] * _signs(random, (count, self.size)))
+        factors = self._VALUES[random.integers(6, size=(count, len(self.starts)))]
+        return self._of_deviations(
+            self.sizes[:, None] * np.repeat(factors, np.diff(self.starts, append=self.size), axis=1)
+        )
+
+    def variance(self, influence: Influence) -> Array:
+        terms = (
+            influence.terms
+            if self.starts is None
+            else np.add.reduceat(influence.terms, self.starts, axis=-1)
+        )
+        return _between(terms, np.zeros(1, dtype=int))
+
+    def observed_variance(self, influence: Influence) -> Array:
+        """A row of high leverage hides its own error, and signs alone cannot bring that back."""
+        leverage = self.setting.leverage
+        hidden = 1 if leverage is None else np.maximum((1 - leverage.mean()) / (1 - leverage), 1)
+        return self.variance(influence._replace(series=influence.series * hidden))
+
+
+@scheme("parametric")
+class Parametric(Residuals):
+    summary = "values simulated from the fitted distribution"
+    generates = True
+
+    def draw(self, random: Random, count: int) -> Resample:
+        assert self.setting.law is not None
+        values = self.setting.law.draw(random, count * self.size).reshape(1, count, self.size)
+        return (
+            Resample(values=values)
+            if self.setting.leverage is None
+            else self._of_deviations(values)
+        )
+
+
+@scheme("decorrelated")
+class Decorrelated(Scheme):
+    summary = "principal components resampled separately, and transformed back"
+    generates = True
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        scale = setting.deviations.std(axis=1, keepdims=True) + 1e-300
+        axes = np.linalg.svd(setting.deviations / scale, full_matrices=False)[0]
+        self.scores, self.back = axes.T @ (setting.deviations / scale), axes * scale
+
+    def draw(self, random: Random, count: int) -> Resample:
+        drawn = [
+            scores[random.integers(self.size, size=(count, self.size))] for scores in self.scores
+        ]
+        return self._of_deviations(np.einsum("ck,kbn->cbn", self.back, drawn))

@@ -1,0 +1,253 @@
+"""Sort a model's lines into what is fitted, what is defined and what is an ODE."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+
+from runner.config.keys.parameters import Parameter
+from runner.data.table import Table
+from runner.dynamics.system import TIME
+from runner.errors import InputError, suggestion
+from runner.formula.functions import UserFunction
+from runner.formula.parse import Equation, parse, parse_equation
+from runner.formula.tree import Node, number, variable, walk
+from runner.model.library import LIBRARY, MAX_DEGREE, Curve, polynomial
+from runner.model.scope import Scope, located
+
+MAX_TERMS = 20_000
+
+
+@dataclass(frozen=True)
+class Response:
+    observed: Node
+    predicted: Node
+    label: str
+
+
+@dataclass
+class Ode:
+    rates: dict[str, Node] = field(default_factory=dict)
+    initial: dict[str, Node] = field(default_factory=dict)
+    start: float = 0.0
+
+
+@dataclass(frozen=True)
+class LibraryUse:
+    curve: Curve
+    argument: Node
+    # What each of the curve's parameters stands for in this model.
+    parameters: dict[str, Node]
+
+
+def parse_lines(lines: Iterable[str]) -> list[Equation]:
+    with located("model"):
+        return [parse_equation(line) for line in lines]
+
+
+def _state_of(left: Node) -> str | None:
+    """X, if this is dX/dt or d(X)/dt."""
+    if left.op != "divide" or left.args[1] is not variable("dt"):
+        return None
+    top = left.args[0]
+    if top.op == "call" and top.value == "d" and [arg.op for arg in top.args] == ["name"]:
+        return str(top.args[0].value)
+    return top.value[1:] if top.op == "name" and top.value.startswith("d") else None
+
+
+class Equations:
+    def __init__(
+        self,
+        lines: Iterable[str],
+        parameters: Mapping[str, Parameter],
+        table: Table | None,
+        functions: Mapping[str, UserFunction],
+        supplied: Collection[str] = (),
+    ) -> None:
+        """`supplied` names stand for another analysis's draws, unless defined here."""
+        self.scope = Scope(table, functions, supplied)
+        self.parameters = dict(parameters)
+        self.responses: list[Response] = []
+        self.definitions: dict[str, Node] = {}
+        self.ode = Ode()
+        self.library_uses: list[LibraryUse] = []
+        for name, parameter in parameters.items():
+            with located(f"parameters.{name}"):
+                self._claim(
+                    name, variable(name) if parameter.value is None else number(parameter.value)
+                )
+                if table is not None and name in table.columns:
+                    raise InputError(f"{table.source} has a column of this name. Rename one.")
+        self.scope.macros = {name: partial(self._library_call, name) for name in LIBRARY}
+        with located("model"):
+            self._bind(parse_lines(lines))
+
+    @property
+    def unknowns(self) -> list[str]:
+        """The parameters that are not fixed and that some formula mentions."""
+        used = self.scope.used
+        return [n for n, each in self.parameters.items() if each.value is None and n in used]
+
+    @property
+    def unused(self) -> list[str]:
+        return [name for name in self.parameters if name not in self.scope.used]
+
+    @property
+    def library(self) -> LibraryUse | None:
+        """The library curve, if there is exactly one."""
+        return self.library_uses[0] if len(self.library_uses) == 1 else None
+
+    def _claim(self, name: str, meaning: Node) -> None:
+        if name == "sse":
+            raise InputError("the name 'sse' is reserved for the sum of squares.")
+        if name in self.scope.meanings:
+            raise InputError(f"'{name}' has two meanings; it is a parameter or is defined already.")
+        self.scope.meanings[name] = meaning
+
+    def _bind(self, equations: list[Equation]) -> None:
+        rates = [(state, line) for line in equations if (state := _state_of(line.left))]
+        for state, _ in rates:
+            self._claim(state, variable(state))
+        if rates:
+            self._claim("t", TIME)
+        others = [line for line in equations if not _state_of(line.left)]
+        states = [state for state, _ in rates]
+        initial = [line for line in others if line.left.op == "call" and line.left.value in states]
+        others = [line for line in others if line not in initial]
+        fitted = self._fitted_lines(others, equations)
+        for line in fitted:
+            self._declare_library_parameters(line, others)
+        self._bind_definitions([line for line in others if line not in fitted], others)
+        for line in fitted:
+            observed = self.scope.bind(line.left)
+            if not observed.names or not all(map(self.scope.is_data, observed.names)):
+                raise InputError(
+                    f"in '{line.text}', the left side must be a new name, a data column, "
+                    "or a function of a column."
+                )
+            label = line.text.partition("=")[0].strip().replace("`", "")
+            self.responses.append(Response(observed, self._bound(line.right), label))
+        self.ode.rates = {state: self._bound(line.right) for state, line in rates}
+        self._bind_initial_values(initial)
+
+    def _bound(self, parsed: Node) -> Node:
+        bound = self.scope.bind(parsed)
+        if sum(1 for _ in walk(bound)) > MAX_TERMS:
+            raise InputError(f"a formula has more than {MAX_TERMS:,} terms, which is the limit.")
+        return bound
+
+    def _fitted_lines(self, lines: list[Equation], everything: list[Equation]) -> list[Equation]:
+        table = self.scope.table
+        columns = table.columns if table is not None else []
+        exact = [line for line in lines if line.left.op != "name" or line.left.value in columns]
+        if exact or table is None:
+            return exact
+        mentioned = frozenset().union(*(line.right.names for line in everything))
+        return [
+            line
+            for line in lines
+            if line.left.value not in mentioned and table.find(line.left.value)
+        ]
+
+    def _bind_definitions(self, lines: list[Equation], others: list[Equation]) -> None:
+        for line in lines:
+            self._declare_library_parameters(line, others)
+        for line in lines:
+            self._claim(line.left.value, line.left)
+        by_name = {line.left.value: line for line in lines}
+        needs = {
+            name: sorted((line.right.names | self._library_names(line)) & by_name.keys())
+            for name, line in by_name.items()
+        }
+        try:
+            order = list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            raise InputError(
+                f"the definitions go in a circle: {' -> '.join(error.args[1])}."
+            ) from None
+        for name in order:
+            self.scope.meanings[name] = self._bound(by_name[name].right)
+        self.definitions = {name: self.scope.meanings[name] for name in by_name}
+
+    def _bind_initial_values(self, lines: list[Equation]) -> None:
+        times = set()
+        for line in lines:
+            time = self.scope.bind(line.left.args[0]) if len(line.left.args) == 1 else TIME
+            value = self._bound(line.right)
+            if time.op != "number" or value.names & {TIME.value, *self.ode.rates}:
+                raise InputError(f"write '{line.text}' like X(0) = X0, with a number for the time.")
+            if line.left.value in self.ode.initial:
+                raise InputError(f"{line.left.value} has two initial values.")
+            times.add(time.value)
+            self.ode.initial[line.left.value] = value
+        if unstarted := self.ode.rates.keys() - self.ode.initial.keys():
+            state = min(unstarted)
+            raise InputError(f"{state} has no initial value. Add a line such as {state}(0) = 0.")
+        if len(times) > 1:
+            raise InputError("all the initial values must be given at the same time.")
+        self.ode.start = times.pop() if times else 0.0
+
+    def _library_curve(self, call: Node) -> Curve:
+        name = call.value.lower()
+        positional = [arg for arg in call.args if arg.op != "keyword"]
+        if name == "polynomial":
+            degree = self.scope.bind(positional[1]).value if len(positional) == 2 else 0
+            if degree not in range(1, MAX_DEGREE + 1):
+                raise InputError(f"write polynomial(x, degree), up to {MAX_DEGREE}.")
+            return polynomial(int(degree))
+        if len(positional) != 1:
+            raise InputError(
+                f"{name}() takes one column, as in y = {name}(x). To fix one of its "
+                "parameters, give it a number under parameters."
+            )
+        return LIBRARY[name]
+
+    def _library_names(self, line: Equation) -> set[str]:
+        return set(self._library_parameters(line))
+
+    def _library_parameters(self, line: Equation) -> dict[str, Parameter]:
+        brought: dict[str, Parameter] = {}
+        for call in walk(line.right):
+            name = call.value.lower() if call.op == "call" else None
+            if name in LIBRARY and call.value not in self.scope.functions:
+                curve = self._library_curve(call)
+                given = {arg.value for arg in call.args if arg.op == "keyword"}
+                if foreign := given - curve.ranges.keys():
+                    key = min(foreign)
+                    hint = suggestion(key, curve.ranges, "parameters")
+                    raise InputError(f"{name}() has no parameter '{key}'. {hint}")
+                brought |= {
+                    key: Parameter(scale="log" if key in curve.positive else None)
+                    for key in curve.ranges
+                    if key not in given
+                }
+        return brought
+
+    def _declare_library_parameters(self, line: Equation, lines: list[Equation]) -> None:
+        defined = {other.left.value for other in lines if other.left.op == "name"}
+        for name, default in self._library_parameters(line).items():
+            given = self.parameters.pop(name, None)
+            if given is None and (name in defined or name in self.scope.supplied):
+                continue
+            if given is None:
+                self._claim(name, variable(name))
+            elif not given.scale and default.scale and given.value is None:
+                given = _on_log_scale(given)
+            self.parameters[name] = given or default
+
+    def _library_call(self, name: str, call: Node) -> Node:
+        curve = self._library_curve(call)
+        given = {arg.value: arg.args[0] for arg in call.args if arg.op == "keyword"}
+        parameters = {key: given.get(key) or self.scope.meaning(key) for key in curve.ranges}
+        use = LibraryUse(curve, call.args[0], parameters)
+        if use not in self.library_uses:
+            self.library_uses.append(use)
+        return self.library_formula(use, curve.formula)
+
+    def library_formula(self, use: LibraryUse, text: str, **names: Node) -> Node:
+        return self.scope.bind(parse(text), {"x": use.argument, **use.parameters, **names})
+
+
+def _on_log_scale(given: Parameter) -> Parameter:
+    lowest = min(given.range[0] if given.range else 1, 1 if given.start is None else given.start)
+    return given.model_copy(update={"scale": "log"}) if min(lowest, given.max) > 0 else given

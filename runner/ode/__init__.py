@@ -1,1 +1,0 @@
-"""Solve a model's ODE for many draws: exactly, with adaptive steps, or by Euler's method."""

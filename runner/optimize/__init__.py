@@ -1,0 +1,1 @@
+"""Find the best parameters: search, Levenberg-Marquardt and variable projection."""

@@ -1,0 +1,246 @@
+"""From ranges or starts to each curve's least-squares minimum, and its best rival."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from runner.execution import BLOCK_VALUES, SERIAL, Block, Executor, cut, generator
+from runner.execution.arrays import Array
+from runner.optimize.curves import Curves
+from runner.optimize.global_search import Effort, global_search
+from runner.optimize.history import Round
+from runner.optimize.levenberg import Minimum, minimize, rounding_error
+from runner.optimize.search_box import SearchBox
+
+# Basins are told apart on a sample of the rows; the finalists are polished on all of them.
+_SEARCH_ROWS = 1000
+_FINALISTS = 3
+_ROUGH, FINE = 1e-7, 1e-17
+# Up to this many curves, each gets the most thorough search straight away.
+_FEW_CURVES = 4
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    seed: int
+    draws: int | None = None
+    replicates: int = 1
+    rounds: int = 0
+    # The number of curves in the whole run.
+    curves: int = 1
+    # Whether each evaluation solves an ODE.
+    costly: bool = False
+
+    def efforts(self, dimension: int) -> list[Effort]:
+        """Each is tried only on the curves that the one before left in doubt."""
+        levels = (2 if self.costly else 4,) if self.curves <= _FEW_CURVES else (0, 2)
+        return [
+            Effort(
+                draws=self.draws or 2 ** min(3 + dimension + 2 * level, 16),
+                starts=2 ** (level + 1) * (1 if dimension < 3 else 3),
+                replicates=self.replicates,
+                rounds=self.rounds,
+            )
+            for level in levels
+        ]
+
+
+@dataclass
+class Solution:
+    best: Minimum
+    # The best other minimum; its cost is infinite if none was found.
+    rival: Minimum
+    # Where the winning polish began: a point of ordinary size, wherever the minimum went.
+    origin: Array
+    # Each replicate's own answer, by parameter, curve and replicate.
+    replicates: Array
+    history: list[Round]
+    # Whether the search saw only a sample of the rows.
+    sampled: bool = False
+
+    def put(self, members: Array, other: Solution) -> None:
+        self.best.put(members, other.best)
+        self.rival.put(members, other.rival)
+        self.origin[:, members], self.replicates[:, members] = other.origin, other.replicates
+        for mine, theirs in zip(self.history, other.history, strict=True):
+            mine.points[:, members], mine.costs[members] = theirs.points, theirs.costs
+            mine.draws[members] = theirs.draws
+
+
+def polish(
+    curves: Curves,
+    owners: Array,
+    starts: Array,
+    tolerance: float,
+    iterations: int,
+    damping: float = 1e-3,
+    executor: Executor = SERIAL,
+) -> Minimum:
+    """Minimise from each start; `owners` says which curve each belongs to."""
+    # NumPy is slow along a short last axis, so long curves go one at a time.
+    per_block = BLOCK_VALUES // len(curves.y)
+    blocks = cut(len(owners), per_block if per_block >= 8 else 1)
+    descend = partial(_descend, curves, owners, starts, tolerance, iterations, damping)
+    parts = list(executor.map(descend, blocks, "Polishing"))
+    fields = zip(*((part.point, part.cost, part.converged) for part in parts), strict=True)
+    return Minimum(*(np.concatenate(field, axis=-1) for field in fields))
+
+
+def _descend(
+    curves: Curves,
+    owners: Array,
+    starts: Array,
+    tolerance: float,
+    iterations: int,
+    damping: float,
+    block: Block,
+) -> Minimum:
+    part = curves.take(owners[block.span])
+    return minimize(part, starts[:, block.span], tolerance, iterations, damping)
+
+
+def descend_separately(curves: Curves, start: Array, tolerance: float = FINE) -> Minimum:
+    """From a start that is already near each curve's minimum."""
+    return polish(curves, np.arange(curves.count), start, tolerance, 60, 1e-6)
+
+
+class _Minima:
+    """Polished starts, with arrays indexed by curve and start."""
+
+    def __init__(self, curves: Curves, space: SearchBox, found: Minimum, origins: Array) -> None:
+        self.space, self.origins = space, origins
+        self.points = found.point.reshape(origins.shape)
+        self.costs = found.cost.reshape(origins.shape[1:]).copy()
+        self.converged = found.converged.reshape(self.costs.shape)
+        self.curve = np.arange(curves.count)
+        if space.convention:
+            self.points = space.convention.restored(self.points)
+            broken = space.convention.is_broken(self.points)
+            self.costs[broken & (~broken & np.isfinite(self.costs)).any(axis=1, keepdims=True)] = (
+                np.inf
+            )
+        lowest, magnitude = self.costs.min(axis=1, keepdims=True), curves.magnitude[:, None]
+        self.tied = self.costs <= lowest * (1 + 30 * _ROUGH) + 1e3 * rounding_error(
+            lowest, magnitude
+        )
+
+    def winner(self) -> Array:
+        """Among equally good minima: the one inside the ranges, then the one nearest the start."""
+        outside = (~self.space.contains(self.points)).sum(axis=0)
+        start = self.space.start[:, None, None]
+        distance = np.nansum(np.abs(self.points - start) / (np.abs(self.points) + np.abs(start)), 0)
+        return np.lexsort((self.costs, distance.round(2), outside, ~self.tied), axis=1)[:, 0]
+
+    def differ_from(self, chosen: Array) -> Array:
+        point = self.points[:, self.curve, chosen, None]
+        size = (
+            np.abs(point) + np.abs(self.points) + np.abs(self.origins[:, self.curve, chosen, None])
+        )
+        return np.asarray((np.abs(self.points - point) > 0.003 * size).any(axis=0))
+
+    def finalists(self, count: int) -> Array:
+        """The winner, then the best minima that differ from those before."""
+        chosen = [self.winner()]
+        costs = self.costs.copy()
+        for _ in range(count - 1):
+            costs[~self.differ_from(chosen[-1])] = np.inf
+            chosen.append(np.where(np.isfinite(costs.min(axis=1)), costs.argmin(axis=1), chosen[0]))
+        return np.array(chosen).T
+
+    def at(self, chosen: Array) -> Minimum:
+        where = (self.curve, chosen)
+        return Minimum(self.points[:, *where], self.costs[where], self.converged[where])
+
+
+def _local_descents(curves: Curves, starts: Array) -> tuple[Minimum, Array]:
+    """From a user's start, no one way down is safest, so take several and keep the best."""
+    owners, flat = (
+        np.repeat(np.arange(curves.count), starts.shape[2]),
+        starts.reshape(len(starts), -1),
+    )
+    problems = [curves, curves.with_form(curves.form.plain)] if curves.form.solved else [curves]
+    bold_and_wary = np.tile([1e-3, 1e2], len(owners))
+    runs = [
+        minimize(
+            problem.take(np.repeat(owners, 2)),
+            np.repeat(flat, 2, axis=1),
+            _ROUGH,
+            1000,
+            bold_and_wary,
+        )
+        for problem in problems
+    ]
+    fields = zip(*((run.point, run.cost, run.converged) for run in runs), strict=True)
+    joined = [np.stack(field, axis=-1).reshape(*field[0].shape[:-1], -1) for field in fields]
+    return Minimum(*joined), np.repeat(starts, 2 * len(runs), axis=2)
+
+
+def _attempt(
+    curves: Curves, space: SearchBox, effort: Effort, seed: int, executor: Executor
+) -> tuple[Solution, Array]:
+    """A solution, and the curves for which the starts disagreed."""
+    sample = curves
+    if len(curves.y) > 2 * _SEARCH_ROWS:
+        rows = np.sort(generator(seed, "rows").choice(len(curves.y), _SEARCH_ROWS, replace=False))
+        sample = curves.reshaped(lambda values: values[rows])
+    starts, history = global_search(sample, space, effort, seed, executor)
+    origins = starts.reshape(len(starts), curves.count, -1)
+    given = ~np.isnan(space.start)
+    if given.any():
+        origins[given, :, -1] = space.start[given, None]
+    members = np.arange(curves.count)
+    if curves.stepped.size and space.is_started[curves.stepped].all():
+        found, origins = _local_descents(sample, origins)
+    else:
+        owners = np.repeat(members, origins.shape[2])
+        iterations = 40 if effort.starts <= 2 else 100
+        found = polish(
+            sample, owners, origins.reshape(len(origins), -1), _ROUGH, iterations, 1e-3, executor
+        )
+    minima = _Minima(sample, space, found, origins)
+    doubtful = ~minima.tied.all(axis=1)
+    by_replicate = minima.costs.reshape(curves.count, effort.replicates, -1)
+    own = by_replicate.argmin(axis=2) + np.arange(effort.replicates) * by_replicate.shape[2]
+    replicates = minima.points[:, members[:, None], own]
+    agreeing = minima.tied[members[:, None], own]
+
+    # Unfinished or sampled descents may yet change places, so finish the leading few.
+    leading = minima.finalists(_FINALISTS if doubtful.any() or effort.starts > 2 else 2)
+    origins = origins[:, members[:, None], leading]
+    first = minima.points[:, members[:, None], leading].reshape(len(origins), -1)
+    owners = np.repeat(members, leading.shape[1])
+    fresh = np.flatnonzero((leading != leading[:, :1]) | (np.arange(leading.shape[1]) == 0))
+    finished = Minimum(first, np.full(len(owners), np.inf), np.zeros(len(owners), dtype=bool))
+    iterations = 1000 if effort.starts > 16 else 100
+    finished.put(
+        fresh, polish(curves, owners[fresh], first[:, fresh], FINE, iterations, 1e-8, executor)
+    )
+    minima = _Minima(curves, space, finished, origins)
+    winner, second = minima.finalists(2).T
+    best, rival = minima.at(winner), minima.at(second)
+    rival.cost[second == winner] = np.inf
+    replicates = np.where(agreeing, best.point[:, :, None], replicates)
+    origin = origins[:, members, winner]
+    if space.convention:
+        origin = space.convention.restored(origin)
+    return Solution(best, rival, origin, replicates, history, sample is not curves), doubtful
+
+
+def solve(
+    curves: Curves, space: SearchBox, settings: SearchSettings, executor: Executor
+) -> Solution:
+    first, *later = settings.efforts(curves.stepped.size)
+    solution, doubtful = _attempt(curves, space, first, settings.seed, executor)
+    for effort in later:
+        members = np.flatnonzero(doubtful | ~solution.best.converged)
+        if not members.size:
+            break
+        part, within = curves.take(members), space.take(members)
+        retried, doubtful[members] = _attempt(part, within, effort, settings.seed, executor)
+        worse = retried.best.cost > solution.best.cost[members] * (1 + 30 * _ROUGH)
+        retried.best.put(worse, solution.best.take(members[worse]))
+        solution.put(members, retried)
+    return solution
