@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad input. The message names the cause and, where there is one, the fix."""
+
+
+class SettingError(InputError):
+    """A key that suits no group's data, so it stops a grouped run instead of one group."""
 
 
 def nearest_choice(word: str, choices: Iterable[str]) -> str | None:

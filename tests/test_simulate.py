@@ -4,7 +4,7 @@ from pytest import approx
 from scipy import special, stats
 
 import runner
-from runner.distributions.families import FAMILIES, LIKELIHOODS, make_distribution
+from runner.distributions.family import FAMILIES, make_distribution
 from tests.helpers import NORMAL, agrees, ends, only, rows, simulate
 
 AIRSHED = {
@@ -109,6 +109,7 @@ LAWS = [
     ("bernoulli", {"p": 0.3}, stats.bernoulli(0.3)),
     ("binomial", {"n": 40, "p": 0.3}, stats.binom(40, 0.3)),
     ("poisson", {"mean": 700}, stats.poisson(700)),
+    ("negative_binomial", {"mean": 300, "theta": 2}, stats.nbinom(2, 2 / 302)),
     (
         "choice",
         {"values": [5, 1], "weights": [1, 3]},
@@ -136,7 +137,7 @@ def test_distributions_agree_with_scipy(name, arguments, law):
 @EACH_LAW
 def test_fitting_a_column_recovers_the_distribution(name, arguments, law):
     column = {"columns": {"c": law.ppf((np.arange(2000) + 0.5) / 2000)}}
-    family = name if name in LIKELIHOODS else "empirical"
+    family = name if FAMILIES[name].estimates else "empirical"
     echo = simulate("mean(x)", {"x": {"dist": family, "column": "c"}}, data=column, N=100).tables[
         "inputs"
     ]

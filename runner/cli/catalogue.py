@@ -7,7 +7,7 @@ from runner.cli.invocation import Invocation
 from runner.cli.schema import json_schema
 from runner.config.bundled import experiments
 from runner.config.yaml_text import read_yaml
-from runner.distributions.families import FAMILIES, argument_sets
+from runner.distributions.family import FAMILIES, argument_sets
 from runner.formula.functions import FUNCTIONS, TESTS
 from runner.formula.reducers import REDUCERS, TIME_REDUCERS
 from runner.model.library import LIBRARY

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from runner.distributions.families import FAMILIES, Distribution, family_name, make_distribution
+from runner.distributions.distribution import Distribution
+from runner.distributions.family import FAMILIES, family_name, make_distribution
 from runner.errors import InputError
 from runner.execution.arrays import Array
 
@@ -31,9 +32,7 @@ def match_quantiles(
         raise InputError("the quantiles must rise with their probabilities.")
     fixed = {key: value for key, value in arguments.items() if key != "quantiles"}
     name = family_name(name)
-    if name in ("choice", "bernoulli", "binomial", "poisson") or not all(
-        isinstance(v, float) for v in fixed.values()
-    ):
+    if FAMILIES[name].is_discrete or not all(isinstance(v, float) for v in fixed.values()):
         raise InputError("only a continuous distribution can be matched to quantiles.")
     return make_distribution(name, _solve(name, pairs, tuple(fixed.items()), low, high), low, high)
 
@@ -49,7 +48,7 @@ def _solve(
     from scipy.optimize import least_squares
 
     probabilities, values = np.array(pairs).T
-    parameters = inspect.signature(FAMILIES[name][0]).parameters
+    parameters = inspect.signature(FAMILIES[name].forms[0]).parameters
     if foreign := dict(fixed).keys() - parameters.keys():
         key = min(foreign)
         raise InputError(f"beside quantiles, {name} takes only {', '.join(parameters)}, not {key}.")

@@ -5,71 +5,74 @@ from functools import cache
 
 import numpy as np
 
-from runner.distributions.families import LIKELIHOODS, family_name
-from runner.errors import InputError
+from runner.distributions.family import FAMILIES, Family, family_named
+from runner.errors import InputError, SettingError
 from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
 from runner.formula.calls import bound
 from runner.formula.program import Program, evaluate, stacked
 from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import Node
+from runner.formula.tree import variable
 
 _ITERATIONS = 60
+_X, _SIDE = variable("x"), variable("`side`")
 
 
 class MaximumLikelihood:
-    def __init__(self, family: str) -> None:
-        if family not in LIKELIHOODS:
-            raise InputError(
-                f"{family} cannot be fitted to data. These can: {', '.join(LIKELIHOODS)}."
+    """`sides` are those on which some values are censored."""
+
+    def __init__(self, family: Family, sides: tuple[int, ...]) -> None:
+        if not family.estimates or (sides and not family.log_below):
+            able = [
+                n
+                for n, each in FAMILIES.items()
+                if each.estimates and (each.log_below or not sides)
+            ]
+            data = "censored data" if sides else "data"
+            raise SettingError(
+                f"{family.name} cannot be fitted to {data}. These can: {', '.join(able)}."
             )
-        self.family, entry = family, LIKELIHOODS[family]
-        self.names = list(entry.estimates)
-        self.support = bound(entry.support)
-        self.starts = Program([bound(text) for text in entry.estimates.values()])
-        self.density: Node | None = None
-        if entry.log_density:
-            self.density = bound(entry.log_density)
-            slopes = [derivative(self.density, name) for name in self.names]
+        self.family, self.names = family, list(family.estimates)
+        self.starts = Program([bound(text) for text in family.estimates.values()])
+        self.terms: Program | None = None
+        if sides or not family.estimates_are_exact:
+            density = family.log_likelihood({"x": _X}, _SIDE, sides)
+            slopes = [derivative(density, name) for name in self.names]
             curvatures = [
                 derivative(slope, name)
                 for i, slope in enumerate(slopes)
                 for name in self.names[: i + 1]
             ]
-            self.terms = Program([self.density, *slopes, *curvatures])
+            self.terms = Program([density, *slopes, *curvatures])
 
-    def fit_column(self, x: Array, column: str) -> dict[str, float]:
-        if not np.all(evaluate(self.support, {"x": x})):
-            needed = LIKELIHOODS[self.family].support
-            raise InputError(
-                f"{self.family} needs {needed}, which some values of '{column}' break."
-            )
-        estimates = self.fit(x[None])[:, 0]
+    def fit_column(self, x: Array, column: str, side: Array | None = None) -> dict[str, float]:
+        name, support = self.family.name, self.family.support
+        if not np.all(evaluate(bound(support), {"x": x})):
+            raise InputError(f"{name} needs {support}, which some values of '{column}' break.")
+        estimates = self.fit(x[None], None if side is None else side[None])[:, 0]
         if len(x) <= len(self.names) or not np.isfinite(estimates).all():
             raise InputError(
-                f"The {len(x)} values of '{column}' give {self.family} no maximum-likelihood fit."
+                f"The {len(x)} values of '{column}' give {name} no maximum-likelihood fit."
             )
         return dict(zip(self.names, estimates.tolist(), strict=True))
 
-    def fit(self, samples: Array) -> Array:
+    def fit(self, samples: Array, side: Array | None = None) -> Array:
         """Estimates by argument and sample; NaN where there is no maximum."""
         starts = self.starts({"x": samples, ALL_ROWS.value: np.ones(samples.shape[1])})
         point = stacked([np.ravel(each) for each in starts], len(samples))
-        return point if self.density is None else self._climb(samples, point)
+        readings = {"x": samples} if side is None else {"x": samples, _SIDE.value: side}
+        return point if self.terms is None else self._climb(readings, point)
 
-    def _totals(self, samples: Array, point: Array) -> Array:
-        values: Mapping[str, Array] = {"x": samples} | dict(
-            zip(self.names, point[:, :, None], strict=True)
-        )
-        return np.array(
-            [np.broadcast_to(term, samples.shape).sum(axis=1) for term in self.terms(values)]
-        )
+    def _totals(self, readings: Mapping[str, Array], point: Array) -> Array:
+        assert self.terms
+        terms = self.terms({**readings, **dict(zip(self.names, point[:, :, None], strict=True))})
+        return np.array([np.broadcast_to(term, readings["x"].shape).sum(axis=1) for term in terms])
 
-    def _climb(self, samples: Array, point: Array) -> Array:
+    def _climb(self, readings: Mapping[str, Array], point: Array) -> Array:
         """Newton's method, with the curvature made negative and the step halved until it helps."""
         size, (rows, columns) = len(point), np.tril_indices(len(point))
-        totals, going = self._totals(samples, point), np.arange(len(samples))
-        result, stride = np.full_like(point, np.nan), np.ones(len(samples))
+        totals, going = self._totals(readings, point), np.arange(point.shape[1])
+        result, stride = np.full_like(point, np.nan), np.ones(point.shape[1])
         for _ in range(_ITERATIONS):
             information = np.zeros((len(going), size, size))
             information[:, rows, columns] = -totals[size + 1 :].T
@@ -90,7 +93,7 @@ class MaximumLikelihood:
             state: tuple[Array, ...] = (going, point, totals, step, stride)
             going, point, totals, step, stride = (each[..., more] for each in state)
             trial = point + stride * step
-            new = self._totals(samples[going], trial)
+            new = self._totals({name: each[going] for name, each in readings.items()}, trial)
             better = new[0] > totals[0]
             point, totals = np.where(better, trial, point), np.where(better, new, totals)
             stride = np.where(better, np.minimum(2 * stride, 1), stride / 3)
@@ -98,5 +101,5 @@ class MaximumLikelihood:
 
 
 @cache
-def maximum_likelihood(name: str) -> MaximumLikelihood:
-    return MaximumLikelihood(family_name(name))
+def maximum_likelihood(name: str, sides: tuple[int, ...] = ()) -> MaximumLikelihood:
+    return MaximumLikelihood(family_named(name), sides)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import factorial
+from math import factorial, pi, sqrt
 
 import numpy as np
 
@@ -75,6 +75,15 @@ def _unary(compute: Callable[..., Values], derivative: str) -> Function:
     return Function(compute, (derivative,))
 
 
+def _differenced(call: str, shape: str) -> str:
+    """A distribution function has no closed derivative in its shape, which is above zero."""
+    above, below = call.format(f"{shape}*1.0001"), call.format(f"{shape}*0.9999")
+    return f"({above} - {below})/(0.0002*{shape})"
+
+
+_ROOT_TAU = sqrt(2 * pi)
+_GAMMA_DENSITY = "exp((x - 1)*log(y) - y - gammaln(x))"
+
 FUNCTIONS: dict[str, Function] = {
     "add": Function(np.add, ("1", "1")),
     "subtract": Function(np.subtract, ("1", "-1")),
@@ -111,6 +120,10 @@ FUNCTIONS: dict[str, Function] = {
     "degrees": _unary(np.degrees, "degrees(1)"),
     "erf": _unary(_special("erf"), "exp(-x^2)/sqrt(arctan(1))"),
     "erfc": _unary(_special("erfc"), "-exp(-x^2)/sqrt(arctan(1))"),
+    "normal_cdf": _unary(_special("ndtr"), f"exp(-x^2/2)/{_ROOT_TAU}"),
+    "normal_quantile": _unary(_special("ndtri"), f"exp(normal_quantile(x)^2/2)*{_ROOT_TAU}"),
+    "expit": _unary(_special("expit"), "expit(x)*expit(-x)"),
+    "logit": _unary(_special("logit"), "1/(x*(1 - x))"),
     "abs": _unary(np.abs, "sign(x)"),
     "sign": _unary(np.sign, "0"),
     "floor": _unary(np.floor, "0"),
@@ -131,6 +144,32 @@ FUNCTIONS: dict[str, Function] = {
     "logical_or": Function(_either, ("0", "0")),
     "gammaln": _unary(_special("gammaln"), "_polygamma(0, x)"),
     "_polygamma": Function(_polygamma, ("0", "_polygamma(x + 1, y)")),
+    # x*log(y), which is 0 where x is.
+    "_times_log": Function(lambda x, y: x * np.log(y + (x == 0)), ("log(y)", "x/(y + (x == 0))")),
+    "_log_normal_cdf": _unary(
+        _special("log_ndtr"), f"exp(-x^2/2 - _log_normal_cdf(x))/{_ROOT_TAU}"
+    ),
+    "_student_cdf": Function(
+        _special("stdtr"),
+        (
+            _differenced("_student_cdf({}, y)", "x"),
+            f"exp(gammaln((x + 1)/2) - gammaln(x/2) - (x + 1)/2*log1p(y^2/x))/sqrt(x*{pi})",
+        ),
+    ),
+    "_gammainc": Function(
+        _special("gammainc"), (_differenced("_gammainc({}, y)", "x"), _GAMMA_DENSITY)
+    ),
+    "_gammaincc": Function(
+        _special("gammaincc"), (_differenced("_gammaincc({}, y)", "x"), f"-{_GAMMA_DENSITY}")
+    ),
+    "_betainc": Function(
+        _special("betainc"),
+        (
+            _differenced("_betainc({}, y, z)", "x"),
+            _differenced("_betainc(x, {}, z)", "y"),
+            "exp((x - 1)*log(z) + (y - 1)*log1p(-z) + gammaln(x + y) - gammaln(x) - gammaln(y))",
+        ),
+    ),
     # The earlier of two waits, ignoring the second if it is past or undefined.
     "_sooner": Function(lambda x, y: np.where((y >= 0) & (y < x), y, x), ("0", "0")),
     "_or_zero": _unary(lambda x: np.where(np.isnan(x), 0.0, x), "1"),
@@ -149,6 +188,8 @@ ALIASES = {
     "atan2": "arctan2",
     "absolute": "abs",
     "std": "sd",
+    "pnorm": "normal_cdf",
+    "qnorm": "normal_quantile",
 }
 
 

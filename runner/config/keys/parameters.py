@@ -6,8 +6,9 @@ from typing import Annotated, Any, Self
 from pydantic import model_serializer, model_validator
 
 from runner.config.keys.values import Bound, Number, Section, Text, one_of, to_list, to_number
+from runner.distributions.distribution import Distribution
 from runner.distributions.elicitation import match_quantiles
-from runner.distributions.families import Distribution, make_distribution
+from runner.distributions.family import make_distribution
 from runner.errors import InputError
 
 _FORMS = "Write a number, [low, high], free, {range: ..., min: ...} or {dist: ...}."

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from runner.config.keys.bootstrap import BOOTSTRAP_INTERVALS
-from runner.distributions.families import make_distribution
+from runner.distributions.family import make_distribution
 from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution import SERIAL, Block, Executor, cut, generator

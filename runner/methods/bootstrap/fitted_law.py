@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.distributions.families import FAMILIES
+from runner.distributions.family import FAMILIES
 from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution.arrays import Array
@@ -47,7 +47,7 @@ class _Reading:
         probability = np.array(self.probability)
         for place, arguments in enumerate(fits.reshape(len(fits), -1).T.tolist()):
             try:
-                law = FAMILIES[self.family][0](**dict(zip(names, arguments, strict=True)))
+                law = FAMILIES[self.family].forms[0](**dict(zip(names, arguments, strict=True)))
             except InputError:
                 continue
             result.flat[place] = law.quantile(probability)
@@ -76,7 +76,7 @@ def add_fitted_law(scope: Scope, distribution: str | None) -> None:
                 "write return_level(x, period) with a period above 1, or fitted_quantile(x, p)."
             )
         return _read(
-            call.args[0], _Reading(maximum_likelihood(distribution).family, None, probability)
+            call.args[0], _Reading(maximum_likelihood(distribution).family.name, None, probability)
         )
 
     scope.macros |= {"return_level": quantile, "fitted_quantile": quantile}

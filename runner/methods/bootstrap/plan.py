@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from runner.config.keys.bootstrap import BootstrapSpec
-from runner.distributions.families import Distribution, make_distribution
+from runner.distributions.distribution import Distribution
+from runner.distributions.family import make_distribution
 from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution.arrays import Array

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from runner.distributions.families import Distribution
+from runner.distributions.distribution import Distribution
 from runner.execution.arrays import Array
 from runner.inference.series import lagged_products, window_sums, without
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure, run_starts

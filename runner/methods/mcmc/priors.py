@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.config.keys.parameters import Parameter
-from runner.distributions.families import Distribution, family_name
+from runner.distributions.distribution import Distribution
+from runner.distributions.family import family_name
 from runner.errors import InputError
 from runner.execution.arrays import Array
 

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import special
 
 from runner.config.keys.parameters import Parameter
-from runner.distributions.families import Distribution, bounded, empirical, make_distribution
+from runner.distributions.distribution import Distribution, bounded, empirical
+from runner.distributions.family import make_distribution
 from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError, suggestion
 from runner.execution import generator
