@@ -1,10 +1,15 @@
 # Defaults of the methods that fit a model to data.
 group: []
 shared: []
+likelihood: normal
+df: 4
+trials: null
+noise: stated
 loss: squared
 cluster: null
 weights: null
 sigma: null
 normalize: null
 ecx: [10, 90]
+bmd: []
 absolute_response: null

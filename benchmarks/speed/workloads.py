@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from runner.distributions.likelihoods import LIKELIHOODS
+from runner.distributions.family import FAMILIES, likelihood_names
 from runner.methods.bootstrap.schemes import SCHEMES
 from runner.model.library import LIBRARY
 
@@ -93,17 +93,18 @@ def _ode(rate: str, output: str = "time_mean(B)", **settings) -> dict:
     } | settings
 
 
-def _posterior(likelihood: str, rows: int) -> dict:
-    data = curves("exp_decay", rows)
-    data["y"] = data["y"] if LIKELIHOODS[likelihood].has_scale else np.round(2 * data["y"].abs())
-    model = f"y = (c + a*exp(-k*x)){'/25' * (likelihood == 'binomial')}"
-    settings = {"likelihood": likelihood, "trials": 25 if likelihood == "binomial" else None}
+def _of_likelihood(method: str, likelihood: str, rows: int) -> dict:
+    data, family = curves("exp_decay", rows), FAMILIES[likelihood]
+    data["y"] = np.round(2 * data["y"].abs()) if family.is_discrete else data["y"].abs()
+    is_share = likelihood == "binomial"
     return {
-        "method": "mcmc",
+        "method": method,
         "data": data,
-        "model": model,
+        "model": "y = (c + a*exp(-k*x))/25" if is_share else "y = c + a*exp(-k*x)",
         "parameters": {"a": [0, 20], "c": [0, 5], "k": [0, 3]},
-    } | settings
+        "likelihood": likelihood,
+        "trials": 25 if is_share else None,
+    }
 
 
 _FITS = {
@@ -167,5 +168,9 @@ WORKLOADS: dict[str, Workload] = {
         f"simulate: {name}": (partial(_simulated, each), 10**3, 10**5, "draws")
         for name, each in _ODES.items()
     },
-    **{f"mcmc: {name}": (partial(_posterior, name), 30, 3000, "rows") for name in LIKELIHOODS},
+    **{
+        f"{method}: {name}": (partial(_of_likelihood, method, name), 30, rows, "rows")
+        for method, rows in (("fit", 10_000), ("bootstrap", 300), ("mcmc", 3000))
+        for name in likelihood_names()
+    },
 }

@@ -4,6 +4,7 @@ from typing import Any
 
 from runner.config.bundled import method_config
 from runner.config.keys.validate import SECTIONS, SPECS
+from runner.distributions.family import likelihood_names
 from runner.methods.bootstrap.schemes import SCHEMES
 
 _INTERNAL = ("frame", "arguments")
@@ -55,7 +56,8 @@ def json_schema() -> dict[str, Any]:
         properties[key]["anyOf"].append({"type": ["array", "string", "number"]})
     properties["scenarios"] = {"type": ["object", "null"]}
     properties["nested"]["anyOf"].append({"type": "boolean"})
-    properties["scheme"]["anyOf"][0] = {"enum": ["auto", *SCHEMES], "type": "string"}
+    for key, names in (("scheme", ["auto", *SCHEMES]), ("likelihood", likelihood_names())):
+        properties[key]["anyOf"][0] = {"enum": names, "type": "string"}
     for key, entry in properties.items():
         defaults = {name: method_config(name)[key] for name in SPECS if key in method_config(name)}
         entry["description"] = "Default: " + "; ".join(

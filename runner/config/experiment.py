@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike, fspath
@@ -16,6 +17,13 @@ from runner.config.yaml_text import read_yaml
 from runner.errors import InputError, suggestion
 
 _PATH_KEYS = ("data", "data.path", "data.map", "draws_from")
+
+# Under another method these ask only for more output, or tune an algorithm that is not run.
+_HARMLESS_KEYS = (
+    *("polish", "rounds", "search_error", "search_N", "interval", "check_coverage", "noise"),
+    *("reference", "compare", "unknowns", "statistics", "sensitivity", "ecx", "bmd"),
+    *("absolute_response", "sampler", "precision", "max_N", "rtol"),
+)
 
 Source = str | PathLike[str] | Mapping[str, Any]
 
@@ -126,13 +134,48 @@ def resolve(draft: Draft, overrides: Mapping[str, Any]) -> Experiment:
         key: value for key, value in settings.items() if value is not None or key not in ALL_KEYS
     }
     foreign = [key for key in given if key in ALL_KEYS and key not in (*defaults, "method")]
+    if method == "bootstrap" and given.get("model") and _is_a_fits_interval(given.get("interval")):
+        foreign.append("interval")
+    idle = _idle_keys(method, {key: given[key] for key in foreign})
     merged = defaults | {key: given[key] for key in given if key not in foreign}
     placement = {key: merged.pop(key) for key in Placement.model_fields}
     spec = validated(section, merged | {"method": method})
-    notes = [f"Not used by method {method}: {', '.join(foreign)}."] if foreign else []
+    notes = [f"Not used by method {method}: {', '.join(idle)}."] if idle else []
     written = draft.settings.get("parameters")
     added = set(spec.parameters) - set(map(str, written if isinstance(written, dict) else ()))
     return Experiment(spec, validated(Placement, placement), target, notes, added)
+
+
+def _is_a_fits_interval(given: Any) -> bool:
+    return str(given).strip().lower() in ("profile", "wald")
+
+
+def _idle_keys(method: str, foreign: Mapping[str, Any]) -> list[str]:
+    """Of other methods' keys, those to point out. One that would change the answer is refused."""
+    refused, idle = [], []
+    for key, value in foreign.items():
+        owners = [name for name, section in SPECS.items() if key in section.model_fields]
+        if any(_is_default(name, key, value) for name in owners):
+            continue
+        if key in _HARMLESS_KEYS:
+            idle.append(key)
+        else:
+            refused.append(
+                f"{key}: method {method} cannot honour this, and it would change the answer. "
+                "Remove "
+                f"it ({key}=null on the command line), or use method {' or '.join(owners)}."
+            )
+    if refused:
+        raise mistakes(refused)
+    return idle
+
+
+def _is_default(method: str, key: str, value: Any) -> bool:
+    """As a run folder's config.yaml spells it, or as the defaults do."""
+    default = method_config(method)[key]
+    with suppress(TypeError, ValueError):
+        return float(value) == float(default)
+    return str(value).lower() == str(default).lower()
 
 
 def _method(settings: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from runner.distributions.family import ABOVE, BELOW, EXACT
 from runner.execution.arrays import Array
 
 # Called with the index of a cell and what is wrong with it.
@@ -26,11 +27,50 @@ _DATE_LIKE = re.compile(
 )
 # The hint from a file of semicolons that shows neither decimal mark for certain.
 EITHER = "either"
+_CENSORED = re.compile(r"^(?:[<>]=?|[≤≥])\s*")
+_SIDES = {"": EXACT, "<": BELOW, "≤": BELOW, ">": ABOVE, "≥": ABOVE}
+# What laboratories write for a reading beyond the range of the method.
+_BEYOND_A_LIMIT = re.compile(
+    r"[<>≤≥].*|n\.? ?[/ ]?d\.?|n[oa][nt][- ]?detect\w*|undetect\w*|(?:below|above) .*|trace"
+    r"|b[dq]l|[ab]?[lu]?lo[dq]|[ab]lq|[mr]dl|tntc|ovrflw|over(?:flow)?",
+    re.I,
+)
 _TRUTHS = {"true": "1", "false": "0"}
 
 
 def looks_numeric(cell: str) -> bool:
-    return _NUMBER_LIKE.fullmatch(cell.strip()) is not None
+    return _NUMBER_LIKE.fullmatch(_CENSORED.sub("", cell.strip())) is not None
+
+
+def is_censored(cell: str) -> bool:
+    """Whether it gives only a limit, as <0.01 does."""
+    return bool(_CENSORED.match(cell)) and looks_numeric(cell)
+
+
+def to_readings(
+    cells: Array, decimal: str | None, hint: str | None, reject: Reject
+) -> tuple[Array, Array]:
+    """Each cell's value or limit, and the side of that on which the reading lies."""
+    marks = [match[0].strip() if (match := _CENSORED.match(cell)) else "" for cell in cells]
+    bare = np.array([_CENSORED.sub("", c) if is_censored(c) else c for c in cells], dtype=object)
+    limits = to_numbers(bare, decimal, hint, reject)
+    sides = np.array([_SIDES[mark[:1]] for mark in marks], dtype=float)
+    # "At most 5" is "below the next number up", which matters for counts.
+    inclusive = np.array([mark not in ("", "<", ">") for mark in marks], dtype=bool)
+    return np.where(inclusive, np.nextafter(limits, limits - sides), limits), sides
+
+
+def _why_no_number(text: str) -> str:
+    if is_censored(text):
+        return (
+            "is a censored reading. One can be the response of a model, or what a bootstrap's "
+            "mean or quantile is of, but cannot be used here."
+        )
+    if _BEYOND_A_LIMIT.fullmatch(text):
+        return "seems to be a censored reading. Write its limit in the cell, as in <0.01 or >100."
+    return (
+        "is not a number. Correct it or, if it marks a missing value, list it under data.missing."
+    )
 
 
 def looks_like_date(cell: str) -> bool:
@@ -68,13 +108,8 @@ def to_numbers(cells: Array, decimal: str | None, hint: str | None, reject: Reje
     pattern = re.compile(_WITH_COMMA if mark == "comma" else _WITH_POINT)
     for place, text in enumerate(texts):
         if not pattern.fullmatch(text):
-            problem = (
-                f"does not use the decimal {mark} of the other cells."
-                if decimal_mark(text)
-                else "is not a number. Correct it or, if it marks a missing value, "
-                "list it under data.missing."
-            )
-            reject(place, problem)
+            wrong_mark = f"does not use the decimal {mark} of the other cells."
+            reject(place, wrong_mark if decimal_mark(text) else _why_no_number(text))
         if mark == EITHER and "." in text:
             reject(
                 place,

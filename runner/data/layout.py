@@ -122,7 +122,7 @@ def is_wordy(row: Sequence[str], numeric: Collection[int], missing: Collection[s
     """Whether a row has words, such as units or headings, where the table has numbers."""
     blanks = {*MISSING, *(missing or ())}
     filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in blanks}
-    if any(re.match(r"[<>~]?\s*[-+]?[.,]?\d(?!/)", cell) for cell in filled.values()):
+    if any(re.match(r"[<>≤≥~]?=?\s*[-+]?[.,]?\d(?!/)", cell) for cell in filled.values()):
         return False
     words = {cell for place, cell in filled.items() if place in numeric}
     # One word over a column of numbers could as well be a reading such as "ND".

@@ -43,7 +43,7 @@ def _seems_grouped(column: Sequence[str]) -> bool:
 
 def _decimal_hint(rows: Grid, separator: str) -> str | None:
     """What the whole file says of cells like 1,234. Between commas, a column decides alone."""
-    filled = [cell.strip() for row in rows for cell in row]
+    filled = [cell.strip().lstrip("<>≤≥= ") for row in rows for cell in row]
     marks = Counter(filter(None, map(cells.decimal_mark, filled)))
     if separator == ";" and marks["point"] and any(map(_seems_grouped, zip(*rows, strict=False))):
         return cells.EITHER

@@ -6,7 +6,12 @@ from typing import NoReturn
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
+from pandas.api.types import (
+    is_datetime64_any_dtype,
+    is_numeric_dtype,
+    is_string_dtype,
+    is_timedelta64_dtype,
+)
 
 from runner.config.keys.data import SECONDS, DataSpec
 from runner.data import cells
@@ -115,12 +120,28 @@ class Table:
                 return self._of_dates(column, dates)
         return self._without_sentinels(column, numbers, extremes)
 
-    def _of_text(self, column: str) -> Array:
+    def censored_readings(self, column: str) -> tuple[Array, Array] | None:
+        """Values or limits, and the side on which each reading lies; None if all are exact."""
+        if not is_string_dtype(self.frame[column].dtype) and self.frame[column].dtype != "category":
+            return None
+        codes, texts, reject = self._distinct_cells(column)
+        if not any(map(cells.is_censored, texts)):
+            return None
+        readings = cells.to_readings(texts, self.spec.decimal, self.decimal_hint, reject)
+        limits, sides = (np.append(each, np.nan)[codes] for each in readings)
+        extremes = np.fmin.reduce(limits), np.fmax.reduce(limits)
+        return self._without_sentinels(column, limits, extremes), np.nan_to_num(sides)
+
+    def _distinct_cells(self, column: str) -> tuple[Array, Array, cells.Reject]:
         codes, texts = self._coded(self.frame[column], cells.MISSING)
 
         def reject(code: int, problem: str) -> NoReturn:
             self.reject(column, int(np.argmax(codes == code)), problem)
 
+        return codes, texts, reject
+
+    def _of_text(self, column: str) -> Array:
+        codes, texts, reject = self._distinct_cells(column)
         if len(texts) and cells.looks_like_clock(texts[0]):
             distinct = self._of_durations(column, cells.to_durations(texts, reject))
         elif len(texts) and cells.looks_like_date(texts[0]):

@@ -21,7 +21,7 @@ _SUMMARY = re.compile(
 _MORE_SUMMARY = re.compile(
     r"\s*(n|se|count|min\w*|max\w*|range|var\w*|%? ?(cv|rsd) ?\(?%?\)?):?\s*", re.I
 )
-_REMARK = re.compile(r"[^<>]\S* +\S|[~#]")
+_REMARK = re.compile(r"[^<>≤≥]\S* +\S|[~#]")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Trimmer:
         if not mixed:
             return body
         cells, repeats = body[max(mixed)].dropna().astype(str), []
-        for number in cells.index[~cells.str.match(r"\s*[-+.,\d<>]")][:1000]:
+        for number in cells.index[~cells.str.match(r"\s*[-+.,\d<>≤≥]")][:1000]:
             row = ["" if pd.isna(cell) else str(cell) for cell in body.loc[number]]
             before = body.loc[:number].index[-4:]
             set_apart = before[-1] - before[0] >= len(before)

@@ -18,6 +18,8 @@ def _rule(op: str, position: int) -> Node:
 
 
 def _partial(node: Node, position: int) -> Node:
+    if node.op == "root":
+        return node.value.partial(node, position)
     if node.op == "user":
         differenced = (*node.value.differenced, position)
         return Node("user", node.args, replace(node.value, differenced=differenced))

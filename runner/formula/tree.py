@@ -24,6 +24,7 @@ class Node:
     user                  a user's elementwise function
     reduce                a reducer over rows or draws; args are the condition, then its arguments
     solver, part          several results worked out together, and one of them
+    root                  where a formula of the args is zero
     over_time             a reducer over an ODE's span
     """
 
@@ -74,6 +75,11 @@ def variable(name: str) -> Node:
     return Node("name", value=name)
 
 
+def is_internal(name: str) -> bool:
+    """The package's own names start with a backtick, which no user's name can hold."""
+    return name.startswith("`")
+
+
 ZERO, ONE, TWO, MINUS_ONE = number(0), number(1), number(2), number(-1)
 
 
@@ -102,6 +108,8 @@ def _simplified(op: str, args: tuple[Node, ...]) -> Node | None:
         return ONE if last is ZERO else first if last is ONE else Node("square", (first,))
     if (op, first.op) in (("negative", "negative"), ("log", "exp")):
         return first.args[0]
+    if op == "where" and first in (ZERO, ONE):
+        return last if first is ZERO else args[1]
     if op == "where" and args[1] is last is ZERO:
         return ZERO
     return None

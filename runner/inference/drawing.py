@@ -1,5 +1,6 @@
 """The figures of data and fitted curves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,20 +8,41 @@ import numpy as np
 
 from runner.execution import cut
 from runner.execution.arrays import Array
+from runner.formula.tree import ONE
+from runner.inference.analysis import Analysis
 from runner.inference.view import MOST_LINES, Band, CurveView
+from runner.model.observations import SIDE
+from runner.model.statistical import StatisticalModel
+from runner.optimize.fit import fitted_rows
 from runner.results.charts import Chart, Kind, Layer, Panel, thinned
 
 _PAGE = 24
 _MOST_OVERLAID = 6
 
 
+def weighted_residuals(model: StatisticalModel, analyses: Sequence[Analysis]) -> Array:
+    """Over all rows: the residuals as stated weights or the likelihood scale them."""
+
+    def of_batch(each: Analysis) -> Array:
+        residuals = each.fit.stated.y - each.fit.fitted
+        if model.noise.is_least_squares:
+            return each.fit.stated.weighted(residuals)
+        return residuals * each.uncertainty.scoring.root_weight
+
+    return model.data.by_row((each.fit.groups, of_batch(each)) for each in analyses)
+
+
 def curve_charts(
-    view: CurveView, bands: dict[int, Band], fitted: Array, outlier: Array | None = None
+    view: CurveView,
+    bands: dict[int, Band],
+    analyses: Sequence[Analysis],
+    outlier: Array | None = None,
 ) -> list[Chart]:
     """`bands` are by line."""
-    return _Drawing(
-        view, bands, fitted, np.zeros(len(fitted), dtype=bool) if outlier is None else outlier
-    ).charts()
+    model = view.model
+    fitted = model.noise.to_response_scale(fitted_rows(model, [each.fit for each in analyses]))
+    outlier = np.zeros(len(fitted), dtype=bool) if outlier is None else outlier
+    return _Drawing(view, bands, fitted, weighted_residuals(model, analyses), outlier).charts()
 
 
 @dataclass(frozen=True)
@@ -28,6 +50,7 @@ class _Drawing:
     view: CurveView
     bands: dict[int, Band]
     fitted: Array
+    residuals: Array
     outlier: Array
 
     @property
@@ -40,11 +63,11 @@ class _Drawing:
 
     @cached_property
     def _limits(self) -> tuple[float, float]:
-        low, high = self.view.fitting.data.y.min(), self.view.fitting.data.y.max()
+        low, high = self.view.model.data.y.min(), self.view.model.data.y.max()
         return low - (high - low) / 2, high + (high - low) / 2
 
     def _rows(self, group: int) -> Array:
-        data = self.view.fitting.data
+        data = self.view.model.data
         return data.starts[group] + np.arange(data.sizes[group])
 
     def _panel(self, layers: list[Layer], title: str = "", y_label: str = "") -> Panel:
@@ -55,10 +78,10 @@ class _Drawing:
             else each
             for each in layers
         ]
-        view, response = (
-            self.view,
-            ", ".join(each.label for each in self.view.fitting.data.responses),
-        )
+        view, data = self.view, self.view.model.data
+        response = ", ".join(each.label for each in data.responses)
+        if data.is_counted:
+            response = f"{response}, as a share"
         x_label = view.spec.plot.x_label or view.column or f"Fitted {response}"
         return Panel(
             x_label, y_label or view.spec.plot.y_label or response, layers, title, view.log_x
@@ -76,11 +99,15 @@ class _Drawing:
                     "points",
                     x[rows[keys == key]],
                     y[rows[keys == key]],
-                    label=names[key] * (key >= 0),
+                    label=names[key] if key >= 0 else "",
                     role=key if key >= 0 else "reference",
                 )
                 for key in np.unique(keys).tolist()
             ]
+        sides = self.view.model.data.columns.get(SIDE.value)
+        if sides is not None and (censored := rows[sides[rows] != 0]).size:
+            label = "Censored, at its limit" if named else ""
+            layers.append(Layer("crosses", x[censored], y[censored], label=label, role="reference"))
         if flagged.size:
             layers.append(
                 Layer("points", x[flagged], y[flagged], label="Possible outlier", role="alert")
@@ -99,10 +126,10 @@ class _Drawing:
                     band.x,
                     band.ci_low,
                     band.ci_high,
-                    f"{self.level} band" * named,
+                    f"{self.level} band" if named else "",
                     "result",
                 ),
-                Layer("line", band.x, band.fitted, label="Fit" * named, role="result"),
+                Layer("line", band.x, band.fitted, label="Fit" if named else "", role="result"),
             ]
             if named and np.isfinite(band.prediction_low).any():
                 layers += [
@@ -114,10 +141,14 @@ class _Drawing:
         rows = self._rows(group)
         rows = rows[np.argsort(self.x[rows])][thinned(len(rows))]
         kind: Kind = "line" if self.view.x is None else "points"
-        return [Layer(kind, self.x[rows], self.fitted[rows], label="Fit" * named, role="result")]
+        return [
+            Layer(
+                kind, self.x[rows], self.fitted[rows], label="Fit" if named else "", role="result"
+            )
+        ]
 
     def _overlaid(self) -> Chart:
-        data, layers = self.view.fitting.data, []
+        data, layers = self.view.model.data, []
         for group, label in enumerate(data.groups.labels):
             rows = self._rows(group)[thinned(data.sizes[group])]
             for band in self._bands_of(group):
@@ -127,7 +158,7 @@ class _Drawing:
         return Chart("fit", f"The fitted curves, with {self.level} bands.", [self._panel(layers)])
 
     def _pages(self) -> list[Chart]:
-        data, pages = self.view.fitting.data, []
+        data, pages = self.view.model.data, []
         labels = data.groups.labels
         for page in cut(min(len(labels), self.view.spec.plot.curves), _PAGE):
             panels = [
@@ -143,8 +174,16 @@ class _Drawing:
             pages.append(Chart(f"curves_{page.number + 1:02}", caption, panels, share_y=True))
         return pages
 
+    @property
+    def _residual_label(self) -> str:
+        model = self.view.model
+        if not model.noise.is_least_squares:
+            return "Standardised residual"
+        label = "Residual" if model.root_weight is ONE else "Weighted residual"
+        return f"{label} of the logarithm" if model.noise.on_logs else label
+
     def charts(self) -> list[Chart]:
-        data = self.view.fitting.data
+        data = self.view.model.data
         every = np.arange(len(data.y))
         if len(data.groups) == 1:
             layers = [*self._curve(0, True), *self._points(every, data.y, True)]
@@ -153,10 +192,11 @@ class _Drawing:
             charts = [self._overlaid()]
         else:
             charts = self._pages()
-        weighted = data.root_weight is not None
-        residuals = (data.y - self.fitted) * (data.root_weight if weighted else 1)
-        layers = [Layer("hline", y=[0.0], role="reference"), *self._points(every, residuals, True)]
-        panel = self._panel(layers, y_label="Weighted residual" if weighted else "Residual")
+        layers = [
+            Layer("hline", y=[0.0], role="reference"),
+            *self._points(every, self.residuals, True),
+        ]
+        panel = self._panel(layers, y_label=self._residual_label)
         return [
             *charts,
             Chart(

@@ -1,101 +1,44 @@
 """Standard errors and intervals for the quantities of a fitted batch."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from runner.execution import Executor
 from runner.execution.arrays import Array
 from runner.formula.calculus import is_linear
-from runner.inference.intervals import critical_value
 from runner.inference.profile import AT_LIMIT, CLOSED, OPEN, Profile, ProfileTask, profiles
+from runner.inference.uncertainty import Uncertainty
 from runner.model.quantities import Quantity
-from runner.optimize.covariance import Covariance, clustered
 from runner.optimize.fit import Fit
 from runner.results.findings import Estimate
 
 # Beyond this many groups, a group's profile holds the shared parameters at their estimates,
 # and is widened by the share of the variance that they contribute.
 _MOST_JOINT_PROFILES = 12
-# Noise below this share of the data's size is taken for rounding: the fit is exact.
-_EXACT = 1e-7
 # How far a quantity may range, in multiples of its ordinary size, and still count as bounded.
 _REACH, _LOG_REACH = 1e4, 12.0
-
-
-@dataclass(frozen=True)
-class Uncertainty:
-    fit: Fit
-    level: float
-    # A code for each row, or None if the rows are independent.
-    cluster: Array | None
-
-    @cached_property
-    def _spread_and_dof(self) -> tuple[Covariance, Array]:
-        fit = self.fit
-        if self.cluster is None:
-            return fit.unit_covariance.scaled(fit.variance), fit.dof
-        residuals = np.nan_to_num(fit.residuals)
-        spread, clusters = clustered(fit.unit_covariance, fit.jacobian, residuals, self.cluster)
-        return spread, np.where(fit.dof > 0, clusters - 1.0, 0.0)
-
-    @property
-    def spread(self) -> Covariance:
-        return self._spread_and_dof[0]
-
-    @property
-    def dof(self) -> Array:
-        return self._spread_and_dof[1]
-
-    @cached_property
-    def critical(self) -> Array:
-        return np.asarray(critical_value(self.level, self.dof))
-
-    @cached_property
-    def least_variance(self) -> Array:
-        return _EXACT**2 * self.fit.curves.magnitude / self.fit.rows
-
-    @cached_property
-    def allowed_excess(self) -> Array:
-        """The rise in SSE that the data cannot tell from none."""
-        return self.critical**2 * np.maximum(self.fit.variance, self.least_variance)
-
-    @cached_property
-    def is_fragile(self) -> Array:
-        fit, solution = self.fit, self.fit.solution
-        margins = np.sqrt(self.allowed_excess * (fit.unit_covariance.root**2).sum(axis=1))
-        logged = np.array(fit.space.coordinates.logged)[:, None]
-        vague = margins > np.where(logged, 1.0, np.abs(solution.origin))
-        rivalled = solution.rival.cost < solution.best.cost + 3 * self.allowed_excess
-        return (
-            vague[fit.curves.stepped].any(axis=0)
-            | rivalled
-            | (fit.unit_covariance.rank < len(logged))
-        )
 
 
 class Inference:
     """One quantity's estimate, with what the verdicts need to know about it."""
 
     def __init__(self, quantity: Quantity, uncertainty: Uncertainty) -> None:
-        fit, spread = uncertainty.fit, uncertainty.spread
+        fit = uncertainty.fit
         self.quantity, self.uncertainty = quantity, uncertainty
         self.applies = quantity.at(fit.point, quantity.applies) == 1
         self.estimate = Estimate(quantity.name, quantity.at(fit.point))
-        self.gradient = quantity.gradient(fit.point)
-        self.estimate.se[:] = spread.standard_error(self.gradient)
         self.base = quantity.at(fit.point, quantity.base)
         self.base_gradient = quantity.gradient(fit.point, quantity.base)
-        self.half_width = uncertainty.critical * spread.standard_error(self.base_gradient)
-        self.flat_here = fit.unit_covariance.is_undetermined(self.base_gradient)
+        self.base_error = uncertainty.error(self.base_gradient)
+        slope = quantity.slope_in_base(self.base)
+        self.gradient = slope * self.base_gradient
+        self.estimate.se[:] = np.abs(slope) * self.base_error.se
+        self.half_width = self.base_error.margin(uncertainty.level)
+        self.flat_here = uncertainty.unit.is_undetermined(self.base_gradient)
         self.unidentified = self.flat_here.copy()
         if self.flat_here.any():
             generic = quantity.gradient(fit.solution.origin, quantity.base)
-            self.unidentified &= fit.generic_covariance.is_undetermined(generic)
-        self.is_shared = bool(fit.shared) and quantity.formula.names <= {
-            quantity.coordinates.names[index] for index in fit.shared
-        }
+            self.unidentified &= uncertainty.generic.is_undetermined(generic)
+        self.is_shared = fit.layout.is_shared(quantity.formula)
         self.profile: Profile | None = None
         self._set_wald()
 
@@ -124,45 +67,50 @@ class Inference:
         estimate.ci_low[curves] = np.fmin(np.fmin.reduce(values), estimate.estimate[curves])
         estimate.ci_high[curves] = np.fmax(np.fmax.reduce(values), estimate.estimate[curves])
 
-    def request(self, wanted: Array) -> ProfileTask | None:
+    def _allowed_excess(self, unit_error: Array) -> Array:
+        """The rise in cost at which a straight profile would give the Wald interval."""
+        uncertainty, (se, dof) = self.uncertainty, self.base_error
+        own = uncertainty.excess_for((se / unit_error) ** 2, dof)
+        return np.where(self.flat_here | ~np.isfinite(own), uncertainty.allowed_excess, own)
+
+    def profile_task(self, wanted: Array) -> ProfileTask | None:
         uncertainty, quantity, fit = self.uncertainty, self.quantity, self.uncertainty.fit
         origin, logarithm = fit.solution.origin, quantity.base_is_logarithm
         centre = quantity.at(origin, quantity.base)
         centre = np.where(np.isfinite(centre), centre, self.base)
-        sensitivity = quantity.gradient(origin, quantity.base) / fit.generic_covariance.scale
+        sensitivity = quantity.gradient(origin, quantity.base) / uncertainty.generic.scale
         resolution = np.sqrt(uncertainty.allowed_excess * np.nansum(sensitivity**2, axis=0))
         scale = np.ones_like(centre) if logarithm else np.maximum(np.abs(centre), resolution)
-        unit_error = fit.unit_covariance.standard_error(self.base_gradient)
-        step = np.where(self.flat_here, np.inf, np.sqrt(uncertainty.allowed_excess) * unit_error)
+        unit_error = uncertainty.unit.standard_error(self.base_gradient)
+        allowed = self._allowed_excess(unit_error)
+        step = np.where(self.flat_here, np.inf, np.sqrt(allowed) * unit_error)
         # An exact fit that pins the quantity down has no profile worth tracing.
-        pinned = (fit.variance < uncertainty.least_variance) & (step < 1e-3 * scale)
+        pinned = (uncertainty.variance < uncertainty.least_variance) & (step < 1e-3 * scale)
         wanted = wanted & self.applies & np.isfinite(self.base) & (step > 0) & ~pinned
         curves = np.flatnonzero(wanted & ~self.unidentified)[: 1 if self.is_shared else None]
         if not curves.size:
             return None
         joint = self.is_shared or (bool(fit.shared) and len(fit.groups) <= _MOST_JOINT_PROFILES)
-        allowed = uncertainty.allowed_excess
         if fit.shared and not joint:
-            loadings = fit.unit_covariance.loadings(self.base_gradient)
+            loadings = uncertainty.unit.loadings(self.base_gradient)
             own = (loadings[: -len(fit.shared)] ** 2).sum(axis=0)
             allowed = allowed * np.fmax(np.where(own > 0, unit_error**2 / own, 1), 1)
-        reach = _LOG_REACH if logarithm else _REACH
         return ProfileTask(
-            quantity.base,
-            curves,
-            self.base[curves],
-            step[curves],
-            allowed[curves],
-            centre[curves],
-            scale[curves],
-            reach,
-            joint,
-            uncertainty.is_fragile[curves],
+            quantity=quantity.base,
+            curves=curves,
+            estimate=self.base[curves],
+            first_step=step[curves],
+            allowed_excess=allowed[curves],
+            centre=centre[curves],
+            scale=scale[curves],
+            reach=_LOG_REACH if logarithm else _REACH,
+            joint=joint,
+            fragile=uncertainty.is_fragile[curves],
         )
 
-    def adopt(self, request: ProfileTask, profile: Profile) -> None:
+    def adopt(self, task: ProfileTask, profile: Profile) -> None:
         self.profile = profile
-        self._set_ends("profile", profile.ends, profile.states, request.curves)
+        self._set_ends("profile", profile.ends, profile.states, task.curves)
         estimate = self.estimate
         # On a step, the curvature at the minimum says nothing of the error.
         estimate.se[estimate.se > 10 * (estimate.ci_high - estimate.ci_low)] = np.nan
@@ -171,7 +119,11 @@ class Inference:
     def is_linear(self) -> bool:
         """Then the Wald interval is exact, and equal to the profile interval."""
         form = self.uncertainty.fit.curves.form
-        return not form.stepped.size and is_linear(self.quantity.base, form.coordinates.names)
+        return (
+            form.is_least_squares
+            and not form.stepped.size
+            and is_linear(self.quantity.base, form.layout.names)
+        )
 
     @property
     def is_open(self) -> Array:
@@ -183,12 +135,12 @@ class Inference:
 
 
 def add_profiles(fit: Fit, inferences: list[Inference], wanted: Array, executor: Executor) -> None:
-    requests: dict[object, ProfileTask | None] = {}
+    tasks: dict[object, ProfileTask | None] = {}
     for each in inferences:
-        if each.quantity.base not in requests:
-            requests[each.quantity.base] = each.request(wanted)
-    traced = profiles(fit, [r for r in requests.values() if r], executor)
+        if each.quantity.base not in tasks:
+            tasks[each.quantity.base] = each.profile_task(wanted)
+    traced = profiles(fit, [r for r in tasks.values() if r], executor)
     for each in inferences:
-        request = requests[each.quantity.base]
-        if request:
-            each.adopt(request, traced[request.quantity])
+        task = tasks[each.quantity.base]
+        if task:
+            each.adopt(task, traced[task.quantity])

@@ -2,7 +2,7 @@
 
 The quantity is pulled towards a target by one stiff extra residual while all the parameters are
 refitted. Wherever it comes to rest is an exact point of the profile. The ends are where
-tau = sqrt(excess SSE / allowed excess) reaches 1 (Bates and Watts, 1988, chapter 6).
+tau = sqrt(excess cost / allowed excess) reaches 1 (Bates and Watts, 1988, chapter 6).
 """
 
 from dataclasses import dataclass, replace
@@ -24,9 +24,13 @@ _STIFFNESS = 30.0
 _ROUNDS = 60
 # Three ordinary sizes from the centre, in the stretched coordinate.
 _FAR_OUT = 1.8
+_LONG_STRIDE, _LEAST_PROGRESS = 0.5, 0.02
+# How near tau must come to 1; the share of a step below which a bound holds the quantity back;
+# and the bracket's width, as a share of the way come, at which the profile is taken to jump.
+_ARRIVED, _STALLED, _SQUEEZED = 3e-3, 0.005, 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ProfileTask:
     """One quantity's profile in some curves of a fit. Arrays have an entry for each of those."""
 
@@ -54,15 +58,21 @@ class Profile:
     path: Array
 
 
+def _has_levelled_off(start: Array, end: Array, start_tau: Array, end_tau: Array) -> Array:
+    """Whether a long stride, far out, closed so little of the gap that tau will never reach 1."""
+    is_telling = (end > _FAR_OUT) & (end - start > _LONG_STRIDE)
+    return is_telling & (end_tau - start_tau < _LEAST_PROGRESS * (1 - end_tau))
+
+
 class _Walk:
     """Walks outwards on both sides of many profiles at once. Values are signed to grow outwards."""
 
-    def __init__(self, fit: Fit, requests: list[ProfileTask], members: Array) -> None:
+    def __init__(self, fit: Fit, tasks: list[ProfileTask], members: Array) -> None:
         def gathered(name: str) -> Array:
-            parts = [np.broadcast_to(getattr(each, name), each.curves.shape) for each in requests]
+            parts = [np.broadcast_to(getattr(each, name), each.curves.shape) for each in tasks]
             return np.tile(np.concatenate(parts), 2)[members]
 
-        sizes = [len(each.curves) for each in requests]
+        sizes = [len(each.curves) for each in tasks]
         self.side = np.repeat([-1.0, 1.0], sum(sizes))[members]
         self.quantity = np.tile(np.repeat(np.arange(len(sizes)), sizes), 2)[members]
         self.curve, self.allowed = gathered("curves"), gathered("allowed_excess")
@@ -71,14 +81,14 @@ class _Walk:
             self.side * gathered("centre"),
         )
         self.scale, self.reach, self.first_step = map(gathered, ("scale", "reach", "first_step"))
-        self.fit, self.joint = fit, requests[0].joint
-        pulled = tuple(each.quantity for each in requests)
+        self.fit, self.joint = fit, tasks[0].joint
+        pulled = tuple(each.quantity for each in tasks)
         self.program = Program(pulled)
         self.form = replace(fit.curves.form, pulled=pulled, held=fit.shared).projected()
         self.fragile = gathered("fragile")
         costs = fit.solution.best.cost
         self.lowest = (fit.pooled(costs) if self.joint else costs)[self.curve]
-        self.tolerance = float(np.min(1e-5 * self.allowed / (self.lowest + self.allowed)))
+        self.tolerance = float(np.min(1e-5 * self.allowed / (np.abs(self.lowest) + self.allowed)))
 
     def stretched(self, value: Array) -> Array:
         """A coordinate that is linear near ordinary values and logarithmic far from them."""
@@ -107,7 +117,7 @@ class _Walk:
                 replace(curves.take(curve), pull=pull), start, self.tolerance, 25, 1e-7
             )
             own = found.point
-        values = np.broadcast_arrays(*self.program(self.form.coordinates.values(own)))
+        values = np.broadcast_arrays(*self.program(self.form.layout.values(own)))
         value = side * np.array(values)[self.quantity[going], np.arange(len(going))]
         excess = found.cost - (weight * (target - value)) ** 2 - self.lowest[going]
         tau = np.sqrt(np.maximum(excess, 0) / self.allowed[going])
@@ -151,7 +161,7 @@ class _Walk:
             new, value, tau = self.best_refit(going, points[:, going], inner[going], target)
             path.append(np.array([going, self.side[going] * value, tau]))
             before, before_tau, inside = self.stretched(inner)[going], inner_tau[going], tau < 1
-            stalled = inside & (value - inner[going] < 0.005 * (target - inner[going]))
+            stalled = inside & (value - inner[going] < _STALLED * (target - inner[going]))
             moved = going[inside & ~stalled]
             inner[moved], inner_tau[moved] = value[inside & ~stalled], tau[inside & ~stalled]
             points[:, moved] = new[:, inside & ~stalled]
@@ -161,11 +171,9 @@ class _Walk:
             last[going], last_tau[going] = value, tau
 
             low, high = self.stretched(inner)[going], self.stretched(outer)[going]
-            arrived = np.abs(tau - 1) < 3e-3
-            squeezed = high - low < 1e-4 * np.minimum(low - start[going], 1)
-            levelled = (
-                (low > _FAR_OUT) & (low - before > 0.5) & (tau - before_tau < 0.02 * (1 - tau))
-            )
+            arrived = np.abs(tau - 1) < _ARRIVED
+            squeezed = high - low < _SQUEEZED * np.minimum(low - start[going], 1)
+            levelled = _has_levelled_off(before, low, before_tau, tau)
             unbounded = inside & np.isinf(high) & (levelled | (low > far[going])) & ~arrived
             refined = arrived & (
                 np.abs(guess[going] - value) < 0.1 * (value - self.estimate[going])
@@ -196,18 +204,18 @@ class _Walk:
         return np.where(np.isinf(outer), outwards, within)
 
 
-def _walk(fit: Fit, requests: list[ProfileTask], members: Array) -> tuple[Array, Array, Array]:
-    ends, states, path = _Walk(fit, requests, members).run()
+def _walk(fit: Fit, tasks: list[ProfileTask], members: Array) -> tuple[Array, Array, Array]:
+    ends, states, path = _Walk(fit, tasks, members).run()
     path[0] = members[path[0].astype(int)]
     return ends, states, path
 
 
-def _profiles_together(fit: Fit, requests: list[ProfileTask], executor: Executor) -> list[Profile]:
-    sizes = np.array([len(each.curves) for each in requests])
-    per_block = BLOCK_VALUES // (fit.curves.y.size if requests[0].joint else len(fit.curves.y))
+def _profiles_together(fit: Fit, tasks: list[ProfileTask], executor: Executor) -> list[Profile]:
+    sizes = np.array([len(each.curves) for each in tasks])
+    per_block = BLOCK_VALUES // (fit.curves.y.size if tasks[0].joint else len(fit.curves.y))
     every = np.arange(2 * sizes.sum())
     blocks = [every[block.span] for block in cut(every.size, per_block if per_block >= 8 else 1)]
-    parts = zip(*executor.map(partial(_walk, fit, requests), blocks, "Profiling"), strict=True)
+    parts = zip(*executor.map(partial(_walk, fit, tasks), blocks, "Profiling"), strict=True)
     ends, states, path = (np.concatenate(part, axis=-1) for part in parts)
     return [
         Profile(
@@ -219,14 +227,14 @@ def _profiles_together(fit: Fit, requests: list[ProfileTask], executor: Executor
     ]
 
 
-def profiles(fit: Fit, requests: list[ProfileTask], executor: Executor) -> dict[Node, Profile]:
+def profiles(fit: Fit, tasks: list[ProfileTask], executor: Executor) -> dict[Node, Profile]:
     """Quantities that leave the same parameters linear are walked as one batch."""
     batches: dict[tuple[object, ...], list[ProfileTask]] = {}
-    for request in requests:
-        form = replace(fit.curves.form, pulled=(request.quantity,), held=fit.shared).projected()
-        batches.setdefault((form.solved, request.joint), []).append(request)
+    for task in tasks:
+        form = replace(fit.curves.form, pulled=(task.quantity,), held=fit.shared).projected()
+        batches.setdefault((form.solved, task.joint), []).append(task)
     return {
-        request.quantity: profile
+        task.quantity: profile
         for batch in batches.values()
-        for request, profile in zip(batch, _profiles_together(fit, batch, executor), strict=True)
+        for task, profile in zip(batch, _profiles_together(fit, batch, executor), strict=True)
     }

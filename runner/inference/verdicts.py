@@ -1,89 +1,160 @@
 """Say plainly when the data do not determine a number."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import evaluate
-from runner.formula.tree import ZERO, Node
-from runner.inference.estimates import Inference, Uncertainty
+from runner.formula.tree import ZERO, Node, variable
+from runner.inference.estimates import Inference
+from runner.inference.profile import CLOSED
+from runner.inference.uncertainty import Uncertainty
 from runner.model.equations import LibraryUse
-from runner.model.quantities import is_whole_model
-from runner.optimize.fit import Fit, Fitting
+from runner.model.layout import ParameterLayout
+from runner.model.statistical import StatisticalModel
+from runner.optimize.fit import Fit
+from runner.optimize.levenberg import minimize
 from runner.optimize.orthogonal import dot
-from runner.results.findings import NOT_ESTIMABLE, Findings
+from runner.results.findings import CAUTION, CRITERIA, NOT_ESTIMABLE, OK
 
 _RESPONSE_LEVEL = 0.05
-# A plateau is seen only if the curve comes this share of the way to it within the data.
-_PLATEAU_SHARE = 0.75
+# A plateau is seen only if the curve comes this share of the way to it within the data. With no
+# profile to say more, it is withheld below the second share.
+_PLATEAU_SHARE, _LEAST_PLATEAU_SHARE = 0.75, 0.5
+# The chance that noise of the stated size is called too large, or independent rows serial.
+_FALSE_ALARMS = 1e-3
+# A linear parameter beyond this size, or its inverse, overflows when it is squared.
+_LARGEST_SIZE = 1e120
+_LEVEL = "`level`"
 
 
-def whole_curve(fitting: Fitting) -> LibraryUse | None:
-    use = fitting.model.library
-    return use if use and is_whole_model(fitting.model, use) else None
+class Unusable(NamedTuple):
+    """A reason for which nothing can be said of some curves."""
+
+    message: str
+    curves: Values
+    # Whether the other curves still determine what is shared.
+    spares_shared: bool = False
 
 
-def unusable_curves(fitting: Fitting, uncertainty: Uncertainty) -> dict[str, Array]:
-    """Reasons for which nothing can be said of a curve, and the curves that each applies to."""
+def unusable_curves(model: StatisticalModel, uncertainty: Uncertainty) -> list[Unusable]:
     fit = uncertainty.fit
-    few = (fit.dof <= 0) | (~np.isinf(fit.dof) & (fit.pooled(fit.rows) <= len(fit.point)))
+    too_few = (uncertainty.spare <= 0) | (
+        fit.pooled(fit.rows) <= len(fit.point) - len(fit.layout.of_noise)
+    )
     sizes = np.abs(fit.point[list(fit.curves.form.solved)])
-    reasons: dict[str, Values] = {
-        "Too few points: there must be more rows than fitted parameters. Add rows, or fix "
-        "a parameter.": few,
-        "The model has no finite value for some row of this group.": fit.failed,
-        "The fit runs into numbers too large or small to compute with. Measure x from a nearby "
-        "origin, as in x - 2000.": ((sizes > 1e120) | ((sizes > 0) & (sizes < 1e-120))).any(axis=0),
-        "Too few clusters: at least two are needed.": uncertainty.dof <= 0,
-    }
-    use = whole_curve(fitting)
+    reasons = [
+        Unusable(
+            "Too few points: there must be more rows than fitted parameters. Add rows, or fix "
+            "a parameter.",
+            too_few & (not fit.noise.is_absolute),
+        ),
+        Unusable("The model has no finite value for some row of this group.", fit.failed),
+        Unusable(
+            "The fit runs into numbers too large or small to compute with. Measure x from a nearby "
+            "origin, as in x - 2000.",
+            ((sizes > _LARGEST_SIZE) | ((sizes > 0) & (sizes < 1 / _LARGEST_SIZE))).any(axis=0),
+        ),
+        Unusable("Too few clusters: at least two are needed.", uncertainty.dof <= 0),
+    ]
+    use = model.equations.whole_curve
     if use and (use.curve.landmark or use.curve.plateaus):
-        reasons["No response: a curve of this shape fits no better than a flat line."] = _is_flat(
-            fit
-        )
+        message = "No response: a curve of this shape fits no better than a flat line."
+        reasons.append(Unusable(message, _is_flat(uncertainty), spares_shared=True))
     return reasons
 
 
-def _is_flat(fit: Fit) -> Array:
-    """The extra-sum-of-squares F test against a constant."""
-    curves = fit.curves
-    ones, y = curves.weighted(np.ones_like(curves.y)), curves.weighted(curves.y)
-    about_mean = y - ones * dot(ones, y) / dot(ones, ones)
-    gain = dot(about_mean, about_mean) - fit.solution.best.cost
-    extra = max(len(fit.point) - len(fit.shared) - 1, 1)
-    ratio = np.where(gain > 1e-20 * curves.magnitude, gain / extra / fit.variance, 0.0)
-    return ~(special.fdtrc(extra, np.minimum(fit.dof, 1e9), ratio) < _RESPONSE_LEVEL)
+def _flat_cost(fit: Fit) -> Array:
+    """Of the best constant, with the noise as it was fitted."""
+    layout, weights = fit.layout, fit.curves.pilot.weighted(np.ones_like(fit.curves.y)) ** 2
+    wider = ParameterLayout(
+        (*layout.names, _LEVEL),
+        (*layout.logged, False),
+        (*layout.lower, -np.inf),
+        (*layout.upper, np.inf),
+    )
+    flat = replace(
+        fit.curves.form,
+        layout=wider,
+        predicted=variable(_LEVEL),
+        solved=(),
+        held=tuple(range(len(layout))),
+    )
+    point = np.vstack([fit.point, dot(weights, fit.curves.y) / weights.sum(axis=0)])
+    if flat.is_least_squares:
+        return fit.curves.with_form(flat).costs(point)
+    return minimize(fit.curves.with_form(flat), point, 1e-4, 20, 1e-6).cost
 
 
-def judge(fitting: Fitting, inferences: list[Inference], unusable: Mapping[str, Array]) -> None:
-    use = whole_curve(fitting)
+def _is_flat(uncertainty: Uncertainty) -> Array:
+    """The extra-sum-of-squares F test against a constant, or the likelihood-ratio test."""
+    fit, layout = uncertainty.fit, uncertainty.fit.layout
+    gain = _flat_cost(fit) - fit.solution.best.cost
+    extra = max(len(layout) - len({*layout.shared, *layout.of_noise}) - 1, 1)
+    visible = gain > 1e-20 * fit.curves.magnitude
+    ratio = np.where(visible, gain / extra / uncertainty.typical_variance, 0.0)
+    return ~(special.fdtrc(extra, np.minimum(uncertainty.stated_dof, 1e9), ratio) < _RESPONSE_LEVEL)
+
+
+def scatter_caution(uncertainty: Uncertainty) -> tuple[str, Array, int]:
+    """Pearson's test, where no scale can absorb the scatter: a note, its curves and a verdict."""
+    fit, noise = uncertainty.fit, uncertainty.fit.noise
+    too_large = np.zeros(len(fit.groups), dtype=bool)
+    if noise.is_absolute and fit.robust_variance is None and not uncertainty.has_single_trials:
+        residuals = uncertainty.residuals
+        squares = fit.pooled(dot(residuals.values**2, residuals.informative))
+        too_large = special.chdtrc(residuals.dof, squares) < _FALSE_ALARMS
+    stated = "this likelihood allows" if noise.family.is_discrete else "sigma says"
+    if noise.adapts:
+        return (
+            f"The scatter is far larger than {stated}; the interval allows for it.",
+            too_large,
+            OK,
+        )
+    advice = "Check the model" if noise.family.is_discrete else "Check sigma and the model"
+    note = (
+        f"The scatter is far larger than {stated}, so the interval is too short. {advice}, or use "
+        "noise: auto."
+    )
+    return note, too_large, CAUTION
+
+
+def judge(
+    model: StatisticalModel, inferences: list[Inference], unusable: Sequence[Unusable]
+) -> None:
+    use = model.equations.whole_curve
+    note, too_large, verdict = scatter_caution(inferences[0].uncertainty)
     for each in inferences:
         estimate = each.estimate
-        for reason, curves in unusable.items():
-            if not (each.is_shared and reason.startswith("No response") and not curves.all()):
-                estimate.withhold(reason, curves)
+        for reason in unusable:
+            if not (each.is_shared and reason.spares_shared and not reason.curves.all()):
+                estimate.withhold(reason.message, reason.curves)
         estimate.withhold(
             "The fitted curve never reaches this level."
             if each.quantity.is_landmark
             else "Its formula has no finite value at the fitted parameters.",
             ~np.isfinite(estimate.estimate),
         )
-        _judge_identifiability(each, fitting)
+        _judge_identifiability(each, model)
         if use:
-            _judge_coverage_of_curve(each, fitting, use)
+            _judge_coverage_of_curve(each, model, use)
         _withhold_open(each, "The data do not bound it", each.is_open.any(axis=0))
         _judge_minimum(each)
+        estimate.remark(note, too_large & (estimate.verdict != NOT_ESTIMABLE), verdict)
         if each.quantity.remark:
             estimate.remark(each.quantity.remark, estimate.verdict != NOT_ESTIMABLE)
     if use:
         _judge_shape(inferences, use)
 
 
-def _judge_identifiability(each: Inference, fitting: Fitting) -> None:
-    predicted, estimate = fitting.form.predicted, each.estimate
+def _judge_identifiability(each: Inference, model: StatisticalModel) -> None:
+    predicted, estimate = model.prediction, each.estimate
     names = each.quantity.formula.names
     if any(name in predicted.names and derivative(predicted, name) is ZERO for name in names):
         # A threshold, say: the search places it, but the fit has no slope to give it an error.
@@ -94,7 +165,7 @@ def _judge_identifiability(each: Inference, fitting: Fitting) -> None:
             "The model changes in steps with it, so it has no standard error, and nearby values "
             "fit equally well. Use method: bootstrap for an interval."
         )
-        each.states[:] = 0
+        each.states[:] = CLOSED
         return
     estimate.withhold(
         "Not identifiable: other values fit exactly as well. Fix a parameter, or define the "
@@ -109,11 +180,9 @@ def _withhold_open(each: Inference, cause: str, curves: Values, fix: str = "") -
     if (curves & profiled).any():
         # What fits may lie in two pieces, as 1/k does when k may be zero; then there is no bound.
         uncertainty, fit = each.uncertainty, each.uncertainty.fit
-        other, residuals = (
-            each.quantity.at(fit.solution.origin),
-            fit.curves.residuals(fit.solution.origin),
-        )
-        fits_too = dot(residuals, residuals) < fit.solution.best.cost + uncertainty.allowed_excess
+        other = each.quantity.at(fit.solution.origin)
+        cost = fit.curves.costs(fit.solution.origin)
+        fits_too = cost < fit.solution.best.cost + uncertainty.allowed_excess
         profiled &= ~(fits_too & np.where(above, other < estimate.ci_low, other > estimate.ci_high))
     fix = fix or "Add data where the curve is still changing, or fix a parameter."
     for note, bounded, side in (
@@ -126,15 +195,13 @@ def _withhold_open(each: Inference, cause: str, curves: Values, fix: str = "") -
     estimate.withhold(f"{cause}. {fix}", curves)
 
 
-def _over_rows(fitting: Fitting, fit: Fit, formula: Node) -> Array:
-    coordinates = fitting.form.coordinates
-    values = evaluate(
-        coordinates.formula(formula), fit.curves.columns | coordinates.values(fit.point)
-    )
+def _over_rows(model: StatisticalModel, fit: Fit, formula: Node) -> Array:
+    layout = model.layout
+    values = evaluate(layout.formula(formula), fit.curves.columns | layout.values(fit.point))
     return np.broadcast_to(values, fit.curves.y.shape)
 
 
-def _judge_coverage_of_curve(each: Inference, fitting: Fitting, use: LibraryUse) -> None:
+def _judge_coverage_of_curve(each: Inference, model: StatisticalModel, use: LibraryUse) -> None:
     """Whether the doses reach the landmark, and the curve its plateaus."""
     fit, estimate, curve = each.uncertainty.fit, each.estimate, use.curve
     if not use.argument.names <= fit.curves.columns.keys():
@@ -142,7 +209,7 @@ def _judge_coverage_of_curve(each: Inference, fitting: Fitting, use: LibraryUse)
     unbounded, unprofiled = each.is_open.any(axis=0), estimate.interval != "profile"
     if each.quantity.is_landmark:
         dose = curve.dose_response.dose if curve.dose_response else "x"
-        x = _over_rows(fitting, fit, fitting.model.library_formula(use, dose))
+        x = _over_rows(model, fit, model.equations.library_formula(use, dose))
         x = np.where(x > 0, x, np.nan) if curve.dose_response else x
         beyond = (estimate.estimate < np.fmin.reduce(x)) | (estimate.estimate > np.fmax.reduce(x))
         tested = "doses" if curve.dose_response else "x values"
@@ -155,13 +222,15 @@ def _judge_coverage_of_curve(each: Inference, fitting: Fitting, use: LibraryUse)
         _withhold_open(each, cause, beyond & (unbounded | vague), fix)
         estimate.caution(f"{cause}, so it rests on the shape of the model.", beyond)
     for name, share in curve.plateaus.items():
-        if use.parameters[name].value == each.quantity.name:
+        if each.quantity.name in model.equations.members(use.parameters[name]):
             reached = np.fmax.reduce(
-                _over_rows(fitting, fit, fitting.model.library_formula(use, share))
+                _over_rows(model, fit, model.equations.library_formula(use, share))
             )
             reached = np.full_like(reached, reached.max()) if each.is_shared else reached
             cause, fix = "Plateau undefined", "Extend the range of x, or fix this plateau."
-            _withhold_open(each, cause, unbounded | (unprofiled & (reached < 0.5)), fix)
+            _withhold_open(
+                each, cause, unbounded | (unprofiled & (reached < _LEAST_PLATEAU_SHARE)), fix
+            )
             estimate.caution(
                 f"{cause}: the data stop well short of it. {fix}", reached < _PLATEAU_SHARE
             )
@@ -169,39 +238,40 @@ def _judge_coverage_of_curve(each: Inference, fitting: Fitting, use: LibraryUse)
 
 def _judge_minimum(each: Inference) -> None:
     uncertainty, estimate, quantity = each.uncertainty, each.estimate, each.quantity
-    fit, coordinates = uncertainty.fit, quantity.coordinates
+    fit, layout = uncertainty.fit, quantity.layout
     best, rival = fit.solution.best, fit.solution.rival
-    used = [index for index, name in enumerate(coordinates.names) if name in quantity.formula.names]
-    lower, upper = np.array([coordinates.lower, coordinates.upper])[:, used, None]
+    used = [index for index, name in enumerate(layout.names) if name in quantity.formula.names]
+    lower, upper = np.array([layout.lower, layout.upper])[:, used, None]
     at_bound = ((fit.point[used] <= lower) | (fit.point[used] >= upper)).any(axis=0)
-    estimate.caution("At a bound: the data pull it past min or max.", at_bound)
-    estimate.caution(
-        "The interval ends at a bound of the model.",
-        each.reaches_limit & ~at_bound & np.isfinite([lower, upper]).any(),
-    )
+    # A plateau's interval may well reach a count of 0, or a share of 0 or 1.
+    bounds = np.array([lower, upper])
+    is_stated = np.isfinite(bounds) & ~np.isin(bounds, fit.noise.likelihood.limits)
+    if is_stated.any():
+        estimate.caution("At a bound: the data pull it past min or max.", at_bound)
+        estimate.caution(
+            "The interval ends at a bound of the model.", each.reaches_limit & ~at_bound
+        )
+    else:
+        estimate.caution(
+            "At a bound: it lies on the limit of a count or share.",
+            at_bound & quantity.is_parameter,
+        )
     if quantity.is_parameter:
-        ends = coordinates.natural(np.array([coordinates.lower, coordinates.upper]).T)[used[0]]
+        ends = layout.natural(np.array([layout.lower, layout.upper]).T)[used[0]]
         np.clip(estimate.ci_low, *ends, out=estimate.ci_low)
         np.clip(estimate.ci_high, *ends, out=estimate.ci_high)
     estimate.caution("Not converged. Give narrower ranges, bounds or a start.", ~best.converged)
-    if fit.known_errors and fit.robust_variance is None:
-        spare = fit.pooled(fit.rows) - fit.unknowns
-        estimate.caution(
-            "The scatter is far larger than sigma says, so the interval is too short. Check sigma "
-            "and the model, or give relative weights instead.",
-            special.chdtrc(spare, fit.pooled(best.cost)) < 1e-3,
-        )
 
     other = quantity.at(rival.point)
     elsewhere = np.abs(other - estimate.estimate) > 1e-3 * np.abs(other)
     elsewhere &= (other < estimate.ci_low) | (other > estimate.ci_high)
     plausible = elsewhere & (rival.cost < best.cost + uncertainty.allowed_excess)
-    inside = fit.space.contains(fit.point)
-    ruled_out = inside.sum(axis=0) > fit.space.contains(rival.point).sum(axis=0)
+    inside = fit.box.contains(fit.point)
+    ruled_out = inside.sum(axis=0) > fit.box.contains(rival.point).sum(axis=0)
     for curve in np.flatnonzero(plausible & (estimate.verdict != NOT_ESTIMABLE)):
         note = f"A rival minimum at {other[curve]:.6g} fits about as well"
         alone = np.arange(len(other)) == curve
-        if ruled_out[curve] or fit.space.is_started.any():
+        if ruled_out[curve] or fit.box.is_started.any():
             estimate.remark(f"{note}, away from your ranges or start.", alone)
         else:
             estimate.caution(f"{note}. Narrow the ranges to choose one.", alone)
@@ -213,7 +283,12 @@ def _judge_minimum(each: Inference) -> None:
 def _judge_shape(inferences: list[Inference], use: LibraryUse) -> None:
     """A landmark is only as sure as the curve around it."""
     fit = inferences[0].uncertainty.fit
-    parameters = [each for each in inferences if each.quantity.is_parameter]
+    of_noise = [fit.layout.names[place] for place in fit.layout.of_noise]
+    parameters = [
+        each
+        for each in inferences
+        if each.quantity.is_parameter and each.quantity.name not in of_noise
+    ]
     undetermined = np.any([each.estimate.verdict == NOT_ESTIMABLE for each in parameters], axis=0)
     landmark = use.parameters.get(use.curve.landmark or "")
     for each in inferences:
@@ -221,38 +296,34 @@ def _judge_shape(inferences: list[Inference], use: LibraryUse) -> None:
             each.estimate.caution(
                 "The data leave part of the curve's shape undetermined.", undetermined
             )
-    if fit.space.convention:
+    for rule in fit.box.conventions.rules:
         for each in inferences:
             each.estimate.caution(
-                f"The fit breaks the rule {use.curve.convention}. Check the sign of a fixed slope "
+                f"The fit breaks the rule {rule.convention.rule}. Check the sign of a fixed slope "
                 "(negative for a falling curve) and any fixed plateau.",
-                fit.space.convention.is_broken(fit.point),
+                rule.is_broken(fit.point),
             )
 
 
 def flag_serial_residuals(
-    fitting: Fitting, time: str | None, fitted: Array, findings: Findings
+    model: StatisticalModel, time: str | None, residuals: Array, table: pd.DataFrame
 ) -> None:
     """Only the bootstrap allows for dependence; other methods must at least notice it."""
-    if time is None or fitting.model.ode.rates:
+    if time is None or model.equations.ode.rates:
         return
-    data = fitting.data
-    order = np.lexsort((data.columns[fitting.table.require(time, "time")], data.group))
-    residuals = np.nan_to_num(
-        (data.y - fitted) * (1 if data.root_weight is None else data.root_weight)
-    )[order]
-    products = np.append(0, residuals[1:] * residuals[:-1] * (np.diff(data.group) == 0))
+    data = model.data
+    order = np.lexsort((data.columns[model.table.require(time, "time")], data.group))
+    residuals = np.nan_to_num(residuals)[order]
+    products = np.append(0, np.where(np.diff(data.group) == 0, residuals[1:] * residuals[:-1], 0))
     lag_one = np.bincount(data.group, products, len(data.sizes)) / np.bincount(
         data.group, residuals**2, len(data.sizes)
     )
-    table = findings.estimates
-    rows = table["group"].isin(data.groups.labels[lag_one * np.sqrt(data.sizes) > 3.1])
-    rows &= (table["verdict"] != "not_estimable") & (table["name"] != "sse")
+    is_serial = special.ndtr(-lag_one * np.sqrt(data.sizes)) < _FALSE_ALARMS
+    rows = table["group"].isin(data.groups.labels[is_serial])
+    rows &= (table["verdict"] != "not_estimable") & ~table["name"].isin(CRITERIA)
     note = (
         " The residuals are alike from one time to the next, so this interval is too short. Use "
         "method: bootstrap."
     )
-    table.loc[rows, "verdict"], table.loc[rows, "note"] = (
-        "caution",
-        (table["note"][rows] + note).str.strip(),
-    )
+    table.loc[rows, "verdict"] = "caution"
+    table.loc[rows, "note"] = (table["note"][rows] + note).str.strip()

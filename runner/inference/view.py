@@ -9,11 +9,13 @@ import pandas as pd
 
 from runner.config.keys.analysis import DataAnalysisSpec
 from runner.execution.arrays import Array, Values
-from runner.formula.tree import variable, walk
-from runner.model.observations import RESPONSE
+from runner.formula.tree import is_internal, variable, walk
+from runner.model.noise import MU
+from runner.model.observations import RESPONSE, TRIALS
 from runner.model.rows import groups_of
+from runner.model.statistical import StatisticalModel
 from runner.optimize.curves import Curves
-from runner.optimize.fit import Fitting
+from runner.optimize.separable import SeparableModel
 
 MOST_LINES = 12
 
@@ -32,39 +34,39 @@ class Band(NamedTuple):
 @dataclass(frozen=True)
 class CurveView:
     spec: DataAnalysisSpec
-    fitting: Fitting
+    model: StatisticalModel
 
     def __post_init__(self) -> None:
         for key in ("x", "color"):
             if name := getattr(self.spec.plot, key):
-                self.fitting.table.require(name, f"plot.{key}")
+                self.model.table.require(name, f"plot.{key}")
 
     @cached_property
     def _varying(self) -> list[str]:
         """The model's columns that vary within a group, the one with the most values first."""
-        data = self.fitting.data
+        data = self.model.data
         names = [name for name in data.columns if name in data.predicted.names]
         if len(names) > 1:
             first_rows = data.starts[data.group]
             names = [n for n in names if (data.columns[n] != data.columns[n][first_rows]).any()]
             names.sort(
-                key=lambda name: (name.startswith("`"), -np.unique(data.columns[name][:5000]).size)
+                key=lambda name: (is_internal(name), -np.unique(data.columns[name][:5000]).size)
             )
         return names
 
     @cached_property
     def _chosen(self) -> str | None:
-        name = self.spec.plot.x or (self.spec.time if self.fitting.model.ode.rates else None)
+        name = self.spec.plot.x or (self.spec.time if self.model.equations.ode.rates else None)
         if name:
-            return self.fitting.table.require(name, "plot.x")
-        return next((name for name in self._varying if not name.startswith("`")), None)
+            return self.model.table.require(name, "plot.x")
+        return next((name for name in self._varying if not is_internal(name)), None)
 
     @cached_property
     def _lines(self) -> tuple[Array, Array] | None:
         """Rows of a group that agree in the other columns lie on one line: each row's line, and
         each line's first row. None if the lines would be too many to draw.
         """
-        data = self.fitting.data
+        data = self.model.data
         if self._chosen not in self._varying:
             return None
         lines = data.group
@@ -94,7 +96,7 @@ class CurveView:
 
     @cached_property
     def line_groups(self) -> Array:
-        return self.fitting.data.group[self.first_rows]
+        return self.model.data.group[self.first_rows]
 
     def drawn_lines(self, groups: Values) -> Array:
         return np.flatnonzero(
@@ -113,33 +115,34 @@ class CurveView:
 
     @cached_property
     def x(self) -> Array | None:
-        data = self.fitting.data
+        data = self.model.data
         if self.column is None or self.column in data.columns:
             return data.columns.get(self.column or "")
-        return self.fitting.table.numbers(self.column, is_time=True)[data.positions]
+        return self.model.table.numbers(self.column, is_time=True)[data.positions]
 
     @cached_property
     def log_x(self) -> bool:
         """By default, for doses: a column whose logarithm the model takes, or a skewed one."""
         if self.x is None or not np.nanmin(self.x) >= 0 < np.nanmax(self.x):
             return False
-        if self.spec.plot.log_x is not None or self.fitting.model.ode.rates:
+        if self.spec.plot.log_x is not None or self.model.equations.ode.rates:
             return bool(self.spec.plot.log_x)
-        column, nodes = variable(self.column or ""), walk(self.fitting.data.predicted)
+        column, nodes = variable(self.column or ""), walk(self.model.data.predicted)
         if any(node.op in ("log", "log10", "log2") and node.args[0] is column for node in nodes):
             return True
         return bool(np.nanmedian(np.unique(self.x[:5000])) < np.nanmax(self.x) / 20)
 
     @cached_property
     def colors(self) -> tuple[Array, Array] | None:
-        name = self.spec.plot.color or self.spec.cluster
-        data = self.fitting.data
+        labelled = [each.column for each in self.model.equations.by_label.values()]
+        name = next(filter(None, (self.spec.plot.color, self.spec.cluster, *labelled)), None)
+        data = self.model.data
         if len(data.responses) > 1:
             return data.response_codes, np.array([each.label for each in data.responses])
         if not name:
             return None
-        groups = groups_of(self.fitting.table, [name], "plot.color")
-        return groups.codes[self.fitting.data.positions], groups.labels
+        groups = groups_of(self.model.table, [name], "plot.color")
+        return groups.codes[self.model.data.positions], groups.labels
 
     def grid(self, lines: Array, points: int = 120) -> Array:
         """Places along each line's range of the predictor."""
@@ -152,24 +155,46 @@ class CurveView:
         )
 
     def columns_along(self, lines: Array, x: Array) -> dict[str, Array]:
-        columns = self.fitting.data.columns.items()
+        columns = self.model.data.columns.items()
         return {name: values[self.first_rows[lines]][None] for name, values in columns} | {
             self.predictor or "": x
         }
 
-    def along(self, lines: Array, x: Array) -> Curves:
+    def along(self, form: SeparableModel, lines: Array, x: Array) -> Curves:
         """The lines at other values of the predictor."""
-        return Curves(self.fitting.form, self.columns_along(lines, x), np.zeros_like(x), None)
+        return Curves(form, self.columns_along(lines, x), np.zeros_like(x), None)
 
-    def weight_along(self, lines: Array, x: Array, fitted: Array) -> Array:
-        return self.fitting.data.weight_at(self.predictor or "", x, fitted, self.first_rows[lines])
+    @cached_property
+    def _unsteady(self) -> list[str]:
+        """The noise's columns that a line gives no value for."""
+        assert self._lines
+        data, (line, first_rows) = self.model.data, self._lines
+        needed = (self.model.noise.scale.names | {TRIALS.value}) - {self.predictor}
+        return [
+            name
+            for name, values in data.columns.items()
+            if name in needed and (values != values[first_rows[line]]).any()
+        ]
+
+    def noise_along(self, lines: Array, x: Array, mu: Array) -> dict[str, Values]:
+        """The columns that the noise of a new reading depends on; NaN for any that is unknown."""
+        data, columns = self.model.data, self.columns_along(lines, x)
+        unknown: dict[str, Values] = dict.fromkeys(self._unsteady, np.float64(np.nan))
+        if TRIALS.value in unknown:
+            unknown[TRIALS.value] = np.rint(np.median(data.columns[TRIALS.value]))
+        for place, response in enumerate(data.responses):
+            if response.observed.op == "name" and response.observed.value in unknown:
+                is_own = columns.get(RESPONSE.value, 0) == place
+                reading = self.model.noise.to_response_scale(mu)
+                unknown[response.observed.value] = np.where(is_own, reading, np.nan)
+        return columns | unknown | {MU.value: mu}
 
     def band_table(self, bands: dict[int, Band]) -> pd.DataFrame:
         columns = dict(
             zip(Band._fields, map(np.concatenate, zip(*bands.values(), strict=True)), strict=True)
         )
         data, rows = (
-            self.fitting.data,
+            self.model.data,
             np.repeat(self.first_rows[list(bands)], len(columns["x"]) // len(bands)),
         )
         keys = {"group": data.groups.labels[data.group[rows]]}
@@ -178,6 +203,14 @@ class CurveView:
                 data.response_codes[rows]
             ]
         others = [name for name in self._varying if name not in (self.predictor, RESPONSE.value)]
-        return pd.DataFrame(
-            keys | {f"at.{name}": data.columns[name][rows] for name in others} | columns, copy=False
-        )
+        return pd.DataFrame(keys | self._settings(others, rows) | columns, copy=False)
+
+    def _settings(self, names: list[str], rows: Array) -> dict[str, Array]:
+        """The other columns' values on each line; for parameters by label, the label."""
+        data, settings = self.model.data, {}
+        for each in self.model.equations.by_label.values():
+            if any(test.value in names for test in each.tests):
+                codes, labels = self.model.table.coded_labels(each.column)
+                settings[f"at.{each.column}"] = labels[codes[data.positions[rows]]]
+                names = [name for name in names if variable(name) not in each.tests]
+        return settings | {f"at.{name}": data.columns[name][rows] for name in names}

@@ -11,11 +11,14 @@ from runner.dynamics.system import TIME
 from runner.errors import InputError, suggestion
 from runner.formula.functions import UserFunction
 from runner.formula.parse import Equation, parse, parse_equation
-from runner.formula.tree import Node, number, variable, walk
+from runner.formula.tree import Node, number, substitute, variable, walk
+from runner.model.labelled import ByLabel, label_settings, one_for_each_label
 from runner.model.library import LIBRARY, MAX_DEGREE, Curve, polynomial
 from runner.model.scope import Scope, located
 
 MAX_TERMS = 20_000
+# The model's value, in sigma and weights.
+FITTED = variable("`fitted`")
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,13 @@ class Equations:
         table: Table | None,
         functions: Mapping[str, UserFunction],
         supplied: Collection[str] = (),
+        *,
+        is_fitted: bool = False,
     ) -> None:
         """`supplied` names stand for another analysis's draws, unless defined here."""
         self.scope = Scope(table, functions, supplied)
+        self.scope.fallbacks = {"fitted": FITTED} if is_fitted else {}
+        self.by_label: dict[str, ByLabel] = {}
         self.parameters = dict(parameters)
         self.responses: list[Response] = []
         self.definitions: dict[str, Node] = {}
@@ -73,29 +80,80 @@ class Equations:
         self.library_uses: list[LibraryUse] = []
         for name, parameter in parameters.items():
             with located(f"parameters.{name}"):
-                self._claim(
-                    name, variable(name) if parameter.value is None else number(parameter.value)
-                )
                 if table is not None and name in table.columns:
                     raise InputError(f"{table.source} has a column of this name. Rename one.")
+                if parameter.by and not is_fitted:
+                    raise InputError("by is for a model that is fitted to data.")
+                if parameter.by:
+                    self._claim_by_label(name, parameter, parameters)
+                else:
+                    fixed = parameter.value
+                    self._claim(name, variable(name) if fixed is None else number(fixed))
         self.scope.macros = {name: partial(self._library_call, name) for name in LIBRARY}
         with located("model"):
             self._bind(parse_lines(lines))
+        self.parameters = one_for_each_label(self.parameters, self.by_label)
 
     @property
     def unknowns(self) -> list[str]:
         """The parameters that are not fixed and that some formula mentions."""
-        used = self.scope.used
+        used = self._used
         return [n for n, each in self.parameters.items() if each.value is None and n in used]
 
     @property
     def unused(self) -> list[str]:
-        return [name for name in self.parameters if name not in self.scope.used]
+        used = self._used
+        return [name for name in self.parameters if name not in used]
+
+    @property
+    def _used(self) -> set[str]:
+        whole = (each for name, each in self.by_label.items() if name in self.scope.used)
+        return self.scope.used.union(*(each.names for each in whole))
+
+    def members(self, meaning: Node) -> list[str]:
+        """The names that a parameter is fitted under: its own, or one for each label."""
+        for each in self.by_label.values():
+            if each.formula is meaning:
+                return [name for name in each.names if name in meaning.names]
+        return [meaning.value] if meaning.op == "name" else []
+
+    def for_each_label(self, name: str, formula: Node) -> dict[str, dict[str, Node]]:
+        return label_settings(name, formula, self.by_label.values())
 
     @property
     def library(self) -> LibraryUse | None:
         """The library curve, if there is exactly one."""
         return self.library_uses[0] if len(self.library_uses) == 1 else None
+
+    @property
+    def whole_curve(self) -> LibraryUse | None:
+        """The library curve, if it is all that is fitted. A part has no plateaus or ECx."""
+        use = self.library
+        if use is None or len(self.responses) != 1:
+            return None
+        curve = self.library_formula(use, use.curve.formula)
+        return use if self.responses[0].predicted is curve or self.transformed_column else None
+
+    @property
+    def transformed_column(self) -> str | None:
+        """The y of log(y) = log(hill(x)), whose own scale is the curve's."""
+        use = self.library
+        if use is None or len(self.responses) != 1:
+            return None
+        (response,), curve = self.responses, self.library_formula(use, use.curve.formula)
+        for column in sorted(response.observed.names) if response.observed.args else ():
+            if substitute(response.observed, {column: curve}) is response.predicted:
+                return column
+        return None
+
+    def _claim_by_label(
+        self, name: str, parameter: Parameter, given: Mapping[str, Parameter]
+    ) -> None:
+        labelled = self.by_label[name] = ByLabel.of(name, parameter, self.scope, given)
+        self._claim(name, labelled.formula)
+        for member, meaning in zip(labelled.names, labelled.meanings, strict=True):
+            if member not in given:
+                self._claim(member, meaning)
 
     def _claim(self, name: str, meaning: Node) -> None:
         if name == "sse":
@@ -217,9 +275,7 @@ class Equations:
                     hint = suggestion(key, curve.ranges, "parameters")
                     raise InputError(f"{name}() has no parameter '{key}'. {hint}")
                 brought |= {
-                    key: Parameter(scale="log" if key in curve.positive else None)
-                    for key in curve.ranges
-                    if key not in given
+                    key: _library_default(curve, key) for key in curve.ranges if key not in given
                 }
         return brought
 
@@ -246,6 +302,12 @@ class Equations:
 
     def library_formula(self, use: LibraryUse, text: str, **names: Node) -> Node:
         return self.scope.bind(parse(text), {"x": use.argument, **use.parameters, **names})
+
+
+def _library_default(curve: Curve, name: str) -> Parameter:
+    if name in curve.shares:
+        return Parameter(min=0, max=1)
+    return Parameter(scale="log" if name in curve.positive else None)
 
 
 def _on_log_scale(given: Parameter) -> Parameter:

@@ -72,6 +72,11 @@ def build_problem(
     elif spec.method != "simulate":
         raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
     equations = Equations(
-        spec.model, spec.parameters, table, wrapped, supplied.columns if supplied else ()
+        spec.model,
+        spec.parameters,
+        table,
+        wrapped,
+        supplied.columns if supplied else (),
+        is_fitted=spec.method != "simulate",
     )
     return Problem(spec, equations, inputs, supplied)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from runner.config.keys.analysis import DataAnalysisSpec
+from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
+from runner.formula.calls import bound
 from runner.formula.program import Program, evaluate
-from runner.formula.tree import ONE, Node, apply, number, replace, variable, walk
+from runner.formula.roots import UNKNOWN, lowest_root
+from runner.formula.tree import ONE, ZERO, Node, apply, number, replace, substitute, variable, walk
 from runner.model.equations import Equations, LibraryUse
-from runner.model.layout import Coordinates
+from runner.model.layout import ParameterLayout
 
 _BASE = variable("`base`")
 
@@ -21,7 +26,7 @@ _BASE = variable("`base`")
 @dataclass(frozen=True)
 class Quantity:
     name: str
-    coordinates: Coordinates
+    layout: ParameterLayout
     # In working coordinates, as is the condition under which the quantity has a meaning.
     formula: Node
     applies: Node = ONE
@@ -46,74 +51,124 @@ class Quantity:
     def of_base(self, base: Array) -> Array:
         return np.asarray(evaluate(replace(self.formula, {self.base: _BASE}), {_BASE.value: base}))
 
+    def slope_in_base(self, base: Array) -> Array:
+        slope = derivative(replace(self.formula, {self.base: _BASE}), _BASE.value)
+        return np.asarray(evaluate(slope, {_BASE.value: base}))
+
     def at(self, point: Array, formula: Node | None = None) -> Array:
-        value = evaluate(formula or self.formula, self.coordinates.values(point))
+        value = evaluate(formula or self.formula, self.layout.values(point))
         return np.broadcast_to(value, point.shape[1:])
 
     def gradient(self, point: Array, formula: Node | None = None) -> Array:
-        slopes = Program([derivative(formula or self.formula, n) for n in self.coordinates.names])
-        values = slopes(self.coordinates.values(point))
+        slopes = Program([derivative(formula or self.formula, n) for n in self.layout.names])
+        values = slopes(self.layout.values(point))
         return np.array([np.broadcast_to(each, point.shape[1:]) for each in values])
 
 
+class _Doses:
+    """The doses at which a dose-response curve does something."""
+
+    def __init__(self, equations: Equations, use: LibraryUse) -> None:
+        assert use.curve.dose_response
+        self.use, self.shape = use, use.curve.dose_response
+        self.formula = partial(equations.library_formula, use)
+        self.falls, self.start, self.end = map(
+            self.formula, (self.shape.falls, self.shape.start, self.shape.end)
+        )
+
+    def giving(self, response: Node) -> Node:
+        if self.shape.dose_at_share:
+            share = self.formula("(y - bottom)/(top - bottom)", y=response)
+            return self.formula(self.shape.dose_at_share, share=share)
+        gap = bound(f"{self.use.curve.formula} - y", {"x": apply("exp", UNKNOWN)})
+        centre = bound(f"log({self.shape.central_dose})")
+        return apply("exp", lowest_root(gap, centre, self.use.parameters | {"y": response}))
+
+    def effective(self, percent: float) -> Node:
+        if self.shape.dose_at_share:
+            share = apply("where", self.falls, 1 - percent / 100, percent / 100)
+            return self.formula(self.shape.dose_at_share, share=share)
+        return self.giving(self.start + (self.end - self.start) * (percent / 100))
+
+    def benchmark(self, percent: float, is_risk: bool) -> tuple[Node, str]:
+        size = apply("where", apply("equal", self.start, 0), np.nan, apply("abs", self.start))
+        room = apply("where", self.falls, -size, ONE - self.start if is_risk else size)
+        meaning = (
+            f"The dose of {percent:g}% extra risk."
+            if is_risk
+            else f"The dose that changes the zero-dose response by {percent:g}% of itself."
+        )
+        return self.giving(self.start + room * (percent / 100)), meaning
+
+
 def _dose_quantities(
-    model: Equations, use: LibraryUse, spec: DataAnalysisSpec
-) -> list[tuple[str, Node, Node, str]]:
-    assert use.curve.dose_response
-    dose_at = use.curve.dose_response.dose_at_share
-    falls = model.library_formula(use, "slope < 0")
-    found = []
+    doses: _Doses, layout: ParameterLayout, spec: DataAnalysisSpec
+) -> Iterator[Quantity]:
+    dose = partial(Quantity, layout=layout, is_landmark=True)
+    halfway = doses.use.parameters.get("ec50")
+    if halfway is None:
+        halfway = doses.effective(50)
+        yield dose("ec50", formula=halfway)
     for percent in spec.ecx:
-        share = apply("where", falls, 1 - percent / 100, percent / 100)
-        found.append((f"ec{percent:g}", model.library_formula(use, dose_at, share=share), ONE, ""))
+        yield dose(f"ec{percent:g}", formula=doses.effective(percent))
+    for percent in spec.bmd:
+        formula, meaning = doses.benchmark(percent, is_risk=spec.likelihood == "binomial")
+        yield dose(f"bmd{percent:g}", formula=formula, remark=meaning)
+    yield dose(
+        "ic50_relative",
+        formula=halfway,
+        applies=doses.falls,
+        remark="Halfway between the plateaus.",
+    )
     level = 50.0 if spec.normalize and spec.absolute_response is None else spec.absolute_response
-    response = use.parameters["top"] / 2 if level is None else number(level)
-    share = model.library_formula(use, "(y - bottom)/(top - bottom)", y=response)
     reached = "half the zero-dose response" if level is None else f"a response of {level:g}"
-    return [
-        *found,
-        ("ic50_relative", use.parameters["ec50"], falls, "Halfway between the plateaus."),
-        (
-            "ic50_absolute",
-            model.library_formula(use, dose_at, share=share),
-            falls if level is None else ONE,
-            f"The dose that gives {reached}.",
-        ),
-    ]
+    yield dose(
+        "ic50_absolute",
+        formula=doses.giving(doses.start / 2 if level is None else number(level)),
+        applies=doses.falls if level is None else ONE,
+        remark=f"The dose that gives {reached}.",
+    )
+
+
+def _defined(
+    equations: Equations, layout: ParameterLayout, spec: DataAnalysisSpec
+) -> Iterator[Quantity]:
+    """In the parameters' own units, and not yet told apart by label."""
+    use = equations.whole_curve
+    for name, formula in equations.definitions.items():
+        yield Quantity(name, layout, formula)
+    if use:
+        for name, text in use.curve.quantities.items():
+            yield Quantity(name, layout, equations.library_formula(use, text))
+    if use and use.curve.dose_response:
+        yield from _dose_quantities(_Doses(equations, use), layout, spec)
+    elif spec.bmd:
+        raise InputError(
+            "bmd: the model must be a library dose-response curve, such as hill(dose)."
+        )
 
 
 def quantities(
-    model: Equations, coordinates: Coordinates, spec: DataAnalysisSpec
-) -> list[Quantity]:
-    use = model.library
+    equations: Equations, layout: ParameterLayout, spec: DataAnalysisSpec
+) -> tuple[Quantity, ...]:
+    use = equations.library
     landmark = use.parameters.get(use.curve.landmark or "") if use else None
+    landmarks = [variable(name) for name in equations.members(landmark)] if landmark else []
+    parameters = (
+        Quantity(name, layout, variable(name), is_parameter=True) for name in layout.names
+    )
     found: dict[str, Quantity] = {}
-
-    def add(
-        name: str, formula: Node, applies: Node = ONE, remark: str = "", dose: bool = False
-    ) -> None:
-        if name not in found and formula.names and formula.names <= set(coordinates.names):
-            working, condition = coordinates.formula(formula), coordinates.formula(applies)
-            is_parameter, is_landmark = name in coordinates.names, dose or formula is landmark
-            found[name] = Quantity(
-                name, coordinates, working, condition, is_parameter, is_landmark, remark
-            )
-
-    for name in coordinates.names:
-        add(name, variable(name))
-    for name, formula in model.definitions.items():
-        add(name, formula)
-    # A curve that is only part of the model keeps its parameters, but not their reading.
-    if use and is_whole_model(model, use):
-        for name, text in use.curve.quantities.items():
-            add(name, model.library_formula(use, text))
-        if use.curve.dose_response:
-            for name, formula, applies, remark in _dose_quantities(model, use, spec):
-                add(name, formula, applies, remark, dose=True)
-    return list(found.values())
-
-
-def is_whole_model(model: Equations, use: LibraryUse) -> bool:
-    return [each.predicted for each in model.responses] == [
-        model.library_formula(use, use.curve.formula)
-    ]
+    for each in (*parameters, *_defined(equations, layout, spec)):
+        for name, tests in equations.for_each_label(each.name, each.formula).items():
+            formula, applies = (substitute(part, tests) for part in (each.formula, each.applies))
+            if applies.names - set(layout.names):
+                applies = ZERO  # it differs between labels that the quantity itself does not
+            if name not in found and formula.names and formula.names <= set(layout.names):
+                found[name] = dataclasses.replace(
+                    each,
+                    name=name,
+                    formula=layout.formula(formula),
+                    applies=layout.formula(applies),
+                    is_landmark=each.is_landmark or formula in landmarks,
+                )
+    return tuple(found.values())

@@ -15,6 +15,13 @@ from runner.formula.functions import UserFunction
 from runner.formula.parse import parse
 from runner.formula.tree import Node, apply, number, rewrite, variable, walk
 
+_SIDE_OF = "`side of`"
+
+
+def is_side(name: str) -> bool:
+    """Whether it is the column that says which readings of another are censored."""
+    return name.startswith(_SIDE_OF)
+
 
 @contextmanager
 def located(key: str) -> Iterator[None]:
@@ -46,6 +53,10 @@ class Scope:
         self.macros: dict[str, Callable[[Node], Node]] = {}
         self.used: set[str] = set()
         self.label_tests: dict[str, tuple[str, str]] = {}
+        # Names that hold only if the user has none so spelt.
+        self.fallbacks: dict[str, Node] = {}
+        # The limits and sides of the columns whose censoring is allowed for.
+        self.censored: dict[str, Array] = {}
 
     def formula(self, text: str, key: str) -> Node:
         with located(key):
@@ -83,6 +94,8 @@ class Scope:
         column = self.table.find(name) if self.table is not None else None
         if column is not None:
             return variable(column)
+        if name in self.fallbacks:
+            return self.fallbacks[name]
         problem = "a parameter or a defined quantity"
         if self.table is not None:
             problem = f"a column of {self.table.source}, {problem}"
@@ -99,18 +112,36 @@ class Scope:
             if label.value not in present:
                 hint = suggestion(label.value, present, "labels")
                 raise InputError(f'No row has {column.value} "{label.value}". {hint}')
-            self.label_tests[name] = (column.value, label.value)
-        return variable(name) if test.op == "equal" else apply("logical_not", variable(name))
+        holds = self.has_label(column.value, label.value)
+        return holds if test.op == "equal" else apply("logical_not", holds)
+
+    def has_label(self, column: str, label: str) -> Node:
+        name = label_test_name(column, label)
+        self.label_tests[name] = (column, label)
+        return variable(name)
+
+    def side_of(self, name: str) -> Node | None:
+        """The side of its limit on which each reading lies, if this column has censored ones.
+
+        The column then stands for the limits, so the caller must allow for the censoring.
+        """
+        assert self.table is not None
+        side = f"{_SIDE_OF}{name}"
+        if name not in self.censored and name in self.table.columns:
+            readings = self.table.censored_readings(name)
+            self.censored |= dict(zip((name, side), readings, strict=True)) if readings else {}
+        return variable(side) if name in self.censored else None
 
     def is_data(self, name: str) -> bool:
         in_table = self.table is not None and name in self.table.columns
-        return name in self.label_tests or (
-            in_table and name not in (*self.meanings, *self.supplied)
-        )
+        derived = name in self.label_tests or name in self.censored
+        return derived or (in_table and name not in (*self.meanings, *self.supplied))
 
     def values(self, name: str, is_time: bool = False) -> Array:
         """A column, or a test on one, as floats with NaN where it is missing."""
         assert self.table is not None
+        if name in self.censored:
+            return self.censored[name]
         if name not in self.label_tests:
             return self.table.numbers(name, is_time)
         column, label = self.label_tests[name]

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from runner.execution.arrays import Array, Values
-from runner.model.observations import Observations
+from runner.formula.program import Program
+from runner.model.noise import MU
 from runner.optimize.levenberg import Linearization
 from runner.optimize.orthogonal import Basis, dot
+from runner.optimize.search_box import SearchBox
 from runner.optimize.separable import SeparableModel
 
 # A plateau that the data never reach runs off to infinity, until the fit is to rounding noise.
@@ -31,6 +34,26 @@ class Pull:
         return Pull(self.quantity[members], self.weight[members], self.target[members])
 
 
+class System(NamedTuple):
+    # With its linear parameters solved.
+    point: Array
+    cost: Array
+    residual: Array
+    solved: Basis
+    # The derivatives in the stepped parameters.
+    columns: list[Array]
+
+
+class Scoring(NamedTuple):
+    """A fit to first order. The cost's gradient is -2 J'r, and J'J is its information."""
+
+    # By parameter, row and curve; and by row and curve. The observations' own rows come first.
+    jacobian: Array
+    residuals: Array
+    # What each observation's residual is multiplied by.
+    root_weight: Values
+
+
 @dataclass(frozen=True)
 class Curves:
     """An array that is the same for every curve has length 1 on that axis."""
@@ -41,19 +64,8 @@ class Curves:
     # Zero in the rows that only pad a short curve.
     root_weight: Array | None
     pull: Pull | None = None
-
-    @classmethod
-    def of(cls, form: SeparableModel, data: Observations, groups: Array) -> Curves:
-        rows, real = data.padded_rows(groups)
-        root_weight = None if real.all() else real.astype(float)
-        if data.root_weight is not None:
-            root_weight = data.root_weight[rows] * real
-        columns = {
-            name: _shared_if_equal(values[rows])
-            for name, values in data.columns.items()
-            if name in form.predicted.names
-        }
-        return cls(form, columns, data.y[rows], root_weight)
+    # The root weight as a formula of MU, if it follows the fit.
+    moving_weight: Program | None = None
 
     @property
     def count(self) -> int:
@@ -72,10 +84,37 @@ class Curves:
         weighted = self.weighted(self.y)
         return dot(weighted, weighted)
 
+    def rounding_error(self, cost: Array) -> Array:
+        return 1e-15 * np.sqrt(cost * self.magnitude) + 1e-30 * self.magnitude
+
+    @property
+    def pilot(self) -> Curves:
+        """The least-squares problem that is searched for starts."""
+        return self
+
+    def completed(self, starts: Array, box: SearchBox) -> Array:
+        """The pilot's starts, by parameter, curve and start, made ready to polish."""
+        return starts
+
+    def weighted_for(self, mu: Array) -> Curves:
+        """With the weights that go with these values of the model."""
+        if self.moving_weight is None:
+            return self
+        (weight,) = self.moving_weight(self.columns | {MU.value: mu})
+        real = 1.0 if self.root_weight is None else self.root_weight != 0
+        # A weight that cannot be used fails the curve.
+        usable = np.where(np.isfinite(weight) & (weight > 0), weight, np.nan)
+        return replace(self, root_weight=np.broadcast_to(usable * real, self.y.shape))
+
+    @property
+    def rough_fit(self) -> Array:
+        """The data, drawn a little towards their mean so that none is at an edge such as zero."""
+        return 0.95 * self.y + 0.05 * self.y.mean(axis=0)
+
     def reshaped(self, change: Callable[[Array], Array]) -> Curves:
         root_weight = None if self.root_weight is None else change(self.root_weight)
         columns = {name: change(values) for name, values in self.columns.items()}
-        return Curves(self.form, columns, change(self.y), root_weight, self.pull)
+        return replace(self, columns=columns, y=change(self.y), root_weight=root_weight)
 
     def take(self, members: Array) -> Curves:
         taken = self.reshaped(
@@ -97,7 +136,11 @@ class Curves:
         )
 
     def _inputs(self, point: Array) -> dict[str, Values]:
-        return self.columns | self.form.coordinates.values(point)
+        return self.columns | self.form.layout.values(point)
+
+    def noise_inputs(self, point: Array) -> dict[str, Values]:
+        """What the noise's formulas take at this point."""
+        return self._inputs(point) | {MU.value: self.fitted(point)}
 
     def fitted(self, point: Array) -> Array:
         shape = np.broadcast_shapes(self.y.shape, point.shape[1:])
@@ -105,6 +148,14 @@ class Curves:
 
     def residuals(self, point: Array) -> Array:
         return self.weighted(self.y - self.fitted(point))
+
+    def total_cost(self, inputs: dict[str, Values], mu: Array) -> Array:
+        residual = self.weighted(self.y - mu)
+        return dot(residual, residual)
+
+    def costs(self, point: Array) -> Array:
+        costs = self.total_cost(self._inputs(point), self.fitted(point))
+        return np.where(np.isfinite(costs), costs, np.inf)
 
     def best_costs(self, point: Array) -> tuple[Array, Array]:
         """The points with their linear parameters solved, and the cost of each."""
@@ -126,11 +177,9 @@ class Curves:
         point[list(self.form.solved)] = solution
         return point, residual, basis
 
-    def _extended(
-        self, values: Values, pulled: Sequence[Values], solved: int | None = None
-    ) -> Array:
-        """A column of the system: the curve's rows, the restraints, and any pull."""
-        curve, restrained = self.weighted(values), self.form.cancelling
+    def _extended(self, curve: Array, pulled: Sequence[Values], solved: int | None = None) -> Array:
+        """A column of the system: the curve's weighted rows, the restraints, and any pull."""
+        restrained = self.form.cancelling
         if not (self.pull or restrained):
             return curve
         column = np.empty((len(curve) + len(restrained) + bool(self.pull), self.count))
@@ -146,8 +195,7 @@ class Curves:
             column[-1] = np.where(self.pull.weight > 0, column[-1] * self.pull.weight, 0.0)
         return column
 
-    def system(self, point: Array) -> tuple[Array, Array, Basis, list[Array]]:
-        """The point, its residuals, the solved columns and the stepped ones."""
+    def system(self, point: Array) -> System:
         stages = self.form.stages if self.pull else self.form.stages[:1]
         inputs = self._inputs(point)
         parts, carried = zip(*(stage.first(inputs) for stage in stages), strict=True)
@@ -155,32 +203,40 @@ class Curves:
         aims = [self.pull.target - offset for offset in offsets] if self.pull else []
         point, residual, basis = self._solved(
             point,
-            [self._extended(curve, pulled, place) for place, (curve, *pulled) in enumerate(linear)],
-            self._extended(self.y - constant, aims),
+            [
+                self._extended(self.weighted(curve), pulled, place)
+                for place, (curve, *pulled) in enumerate(linear)
+            ],
+            self._extended(self.weighted(self.y - constant), aims),
         )
         inputs = self._inputs(point)
         slopes = [stage.second(inputs | more) for stage, more in zip(stages, carried, strict=True)]
         columns = [
-            finite(self._extended(curve, pulled)) for curve, *pulled in zip(*slopes, strict=True)
+            finite(self._extended(self.weighted(curve), pulled))
+            for curve, *pulled in zip(*slopes, strict=True)
         ]
-        return point, residual, basis, columns
+        return System(point, _cost(residual, point), residual, basis, columns)
 
     def linearize(self, point: Array) -> Linearization:
-        point, residual, basis, columns = self.system(point)
+        point, cost, residual, basis, columns = self.system(point)
         for column in columns:
             basis.add(column)
         factor = basis.triangle(residual, first=len(self.form.solved))
-        return Linearization(point, _cost(residual, point), factor)
+        return Linearization(point, cost, factor)
 
     def jacobian(self, point: Array) -> Array:
         """The weighted derivatives in all the parameters, indexed by parameter, row and curve."""
-        columns = self.with_form(self.form.plain).system(point)[3]
+        columns = self.with_form(self.form.plain).system(point).columns
         shape = np.broadcast_shapes(self.y.shape, point.shape[1:])
         return np.array([np.broadcast_to(column, shape) for column in columns])
 
+    def scoring(self, point: Array) -> Scoring:
+        root_weight = 1.0 if self.root_weight is None else self.root_weight
+        return Scoring(self.jacobian(point), self.residuals(point), root_weight)
 
-def _shared_if_equal(values: Array) -> Array:
-    return values[:, :1] if (values == values[:, :1]).all() else values
+    def information_root(self, point: Array, scoring: Scoring) -> Array:
+        """A matrix whose cross-product is the information that standard errors come from."""
+        return scoring.jacobian
 
 
 def _cost(residual: Array, point: Array) -> Array:

@@ -1,51 +1,65 @@
-"""Fit a batch of groups, and measure the noise and the parameters' spread."""
+"""Find the best parameters of a statistical model, a batch of groups at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
 
 import numpy as np
 
-from runner.data.table import Table
-from runner.errors import InputError, suggestion
+from runner.errors import InputError
 from runner.execution import BLOCK_VALUES, Executor
 from runner.execution.arrays import Array
-from runner.formula.tree import find
-from runner.model.equations import Equations
-from runner.model.layout import Coordinates
+from runner.formula.program import Program
+from runner.formula.tree import ONE, find
+from runner.model.layout import ParameterLayout
 from runner.model.library import LIBRARY
-from runner.model.observations import Observations
-from runner.optimize.covariance import Covariance, covariance_of
+from runner.model.noise import MU, Noise
+from runner.model.observations import RESPONSE, SIDE, TRIALS
+from runner.model.rows import over_rows
+from runner.model.statistical import StatisticalModel
 from runner.optimize.curves import Curves
-from runner.optimize.levenberg import Minimum
-from runner.optimize.orthogonal import dot
-from runner.optimize.reweighting import RobustFit
+from runner.optimize.likelihood import LikelihoodCurves
+from runner.optimize.reweighting import Reweighting
+from runner.optimize.scoring import RowLikelihood
 from runner.optimize.search_box import SearchBox, search_box_of
 from runner.optimize.separable import SeparableModel
-from runner.optimize.shared import descend_jointly, solve_jointly
-from runner.optimize.solve import SearchSettings, Solution, descend_separately, solve
+from runner.optimize.shared import solve_jointly
+from runner.optimize.solve import SearchSettings, Solution, solve
 
-Outcome = TypeVar("Outcome")
+# Responses are weighted apart if their residual SDs differ by this factor, and by this many
+# standard errors of the ratio's logarithm (a chance of one in a thousand).
+_UNLIKE_FACTOR, _UNLIKE_Z = 2.0, 3.3
+_LEAST_ROWS_FOR_AN_SD = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Fit:
     """Arrays have an entry for each of `groups`."""
 
     groups: Array
-    # With a robust loss, these carry its final weights.
+    noise: Noise
+    # With the stated weights; and with a robust loss's final weights on top of those.
+    stated: Curves
     curves: Curves
-    unweighted: Curves
-    space: SearchBox
+    box: SearchBox
     solution: Solution
     # The rows that are not padding.
     real: Array
-    shared: tuple[int, ...]
-    known_errors: bool
     robust_variance: Array | None = None
+
+    @property
+    def layout(self) -> ParameterLayout:
+        return self.box.layout
+
+    @property
+    def shared(self) -> tuple[int, ...]:
+        return self.layout.shared
+
+    @property
+    def together(self) -> int:
+        """How many curves are estimated as one."""
+        return len(self.groups) if self.shared else 1
 
     @property
     def point(self) -> Array:
@@ -56,8 +70,10 @@ class Fit:
         return ~np.isfinite(self.solution.best.cost)
 
     def pooled(self, values: Array) -> Array:
-        """Totals over whatever was fitted together."""
-        return np.full(len(values), values.sum()) if self.shared else values
+        """Totals, on the last axis, over whatever was fitted together."""
+        if not self.shared:
+            return values
+        return np.broadcast_to(values.sum(axis=-1, keepdims=True), values.shape)
 
     @cached_property
     def rows(self) -> Array:
@@ -65,88 +81,41 @@ class Fit:
 
     @cached_property
     def fitted(self) -> Array:
+        """On the scale that is fitted."""
         return self.curves.fitted(self.point)
-
-    @property
-    def residuals(self) -> Array:
-        return self.curves.weighted(self.curves.y - self.fitted)
-
-    @cached_property
-    def jacobian(self) -> Array:
-        return self.curves.jacobian(self.point)
-
-    @cached_property
-    def unit_covariance(self) -> Covariance:
-        return covariance_of(self.jacobian, self.shared)
-
-    @cached_property
-    def generic_covariance(self) -> Covariance:
-        """At the start of the polish: what is flat here too is flat by the model's structure."""
-        return covariance_of(self.curves.jacobian(self.solution.origin), self.shared)
-
-    @cached_property
-    def unknowns(self) -> Array:
-        """The number of combinations of parameters that the fit can move."""
-        rank = self.unit_covariance.rank
-        if (rank < len(self.point)).any():
-            rank = np.maximum(rank, self.generic_covariance.rank)
-        return self.pooled(np.maximum(rank - len(self.shared), 0)) + len(self.shared)
-
-    @cached_property
-    def dof(self) -> Array:
-        residual = self.pooled(self.rows) - self.unknowns
-        return np.full(len(residual), np.inf) if self.known_errors else residual.astype(float)
-
-    @cached_property
-    def variance(self) -> Array:
-        if self.robust_variance is not None:
-            return self.robust_variance
-        if self.known_errors:
-            return np.ones(len(self.groups))
-        residuals = self.residuals
-        return np.where(self.dof > 0, self.pooled(dot(residuals, residuals)) / self.dof, np.nan)
 
 
 @dataclass(frozen=True)
-class Fitting:
-    """How to fit a model to some observations."""
+class Optimizer:
+    """A model's formulas, compiled once for all its batches."""
 
-    model: Equations
-    data: Observations
+    model: StatisticalModel
     settings: SearchSettings
-    known_errors: bool = False
-    shared_names: Sequence[str] = ()
-    loss: str = "squared"
-
-    @property
-    def table(self) -> Table:
-        assert self.model.scope.table is not None
-        return self.model.scope.table
 
     @cached_property
     def form(self) -> SeparableModel:
-        for name in self.model.unknowns:
-            if self.model.parameters[name].dist:
-                raise InputError(
-                    f"parameters.{name}: a fit needs a range or 'free', not a distribution."
-                )
-        coordinates = Coordinates.of({n: self.model.parameters[n] for n in self.model.unknowns})
-        return SeparableModel(coordinates, coordinates.formula(self.data.predicted)).projected()
+        model = self.model
+        form = SeparableModel(
+            model.layout, model.prediction, is_least_squares=model.noise.is_least_squares
+        )
+        return form.projected()
 
     @cached_property
-    def shared(self) -> tuple[int, ...]:
-        names = self.form.coordinates.names
-        for name in self.shared_names:
-            if name not in names:
-                hint = suggestion(name, names, "fitted parameters")
-                raise InputError(f"shared: '{name}' is not a fitted parameter. {hint}")
-        return tuple(sorted({names.index(name) for name in self.shared_names}))
+    def _likelihood(self) -> RowLikelihood:
+        return RowLikelihood(self.model.noise, self.model.layout.names)
+
+    @cached_property
+    def _fixed_weights(self) -> Array | None:
+        formula, data = self.model.root_weight, self.model.data
+        if formula is ONE or MU.value in formula.names or not self.form.is_least_squares:
+            return None
+        return over_rows(formula, data.columns, len(data.y))
 
     def batches(self) -> list[Array]:
         """Groups of similar length go together, so that little is padding."""
-        sizes = self.data.sizes
+        sizes = self.model.data.sizes
         present = np.flatnonzero(sizes)
-        if self.shared:
+        if self.model.layout.shared:
             return [present]
         size_class = np.ceil(np.log2(sizes[present]) * 2)
         batches = []
@@ -156,108 +125,115 @@ class Fitting:
             batches += np.array_split(members, count)
         return batches
 
-    def map(
-        self, analyse: Callable[[Array, Executor], Outcome], executor: Executor
-    ) -> Iterator[Outcome]:
-        return executor.map_nested(analyse, self.batches(), "Fitting")
-
-    def place_fitted(self, fit: Fit, fitted: Array) -> None:
-        """Write a batch's fitted values into an array over all the rows."""
-        rows, real = self.data.padded_rows(fit.groups)
-        fitted[rows[real]] = fit.fitted[real]
-
-    @cached_property
-    def _finished(self) -> dict[bytes, Fit]:
-        """Fits that were made to compare the responses' noise, and still stand."""
-        return {}
-
-    def balance_responses(self, executor: Executor) -> None:
-        """Responses with plainly different noise, as in other units, are weighted by their own."""
-        data = self.data
-        if len(data.responses) == 1 or data.root_weight is not None:
-            return
-        codes, fitted = data.response_codes, np.empty(len(data.y))
-        for _ in range(3):
-            fits = list(self.map(self.fit, executor))
-            for fit in fits:
-                self.place_fitted(fit, fitted)
-            counts = np.bincount(codes)
-            errors = np.sqrt(np.bincount(codes, np.nan_to_num(data.y - fitted) ** 2) / counts)
-            alike = np.log(errors.max() / errors.min()) < max(
-                np.log(2), 3.3 / np.sqrt(counts.min())
-            )
-            if (
-                not errors.min() > 1e-7 * np.abs(data.y).min()
-                or counts.min() < 6
-                or (alike and data.root_weight is None)
-            ):
-                self._finished.update({fit.groups.tobytes(): fit for fit in fits})
-                return
-            data.root_weight = 1 / errors[codes]
-        listed = ", ".join(
-            f"{each.label} {error:.3g}" for each, error in zip(data.responses, errors, strict=True)
-        )
-        data.notes.append(
-            f"The responses differ in noise, so each was weighted by its residual SD ({listed})."
-        )
-
-    def unsolved(self, groups: Array, mirror: bool = True) -> tuple[Curves, SearchBox, Array]:
-        space = search_box_of(self.model, self.form.coordinates, self.data, groups, mirror)
-        return Curves.of(self.form, self.data, groups), space, self.data.padded_rows(groups)[1]
+    def curves(self, groups: Array) -> Curves:
+        model = self.model
+        rows, real = model.data.padded_rows(groups)
+        root_weight = None if real.all() else real.astype(float)
+        if self._fixed_weights is not None:
+            root_weight = self._fixed_weights[rows] * real
+        needed = model.prediction.names | model.noise.scale.names
+        columns = {
+            name: _shared_if_equal(values[rows])
+            for name, values in model.data.columns.items()
+            if name in needed or name in (RESPONSE.value, SIDE.value, TRIALS.value)
+        }
+        y = model.y[rows]
+        if not self.form.is_least_squares:
+            return LikelihoodCurves(self.form, columns, y, root_weight, likelihood=self._likelihood)
+        moving = Program([model.root_weight]) if MU.value in model.root_weight.names else None
+        curves = Curves(self.form, columns, y, root_weight, moving_weight=moving)
+        return curves.weighted_for(curves.rough_fit) if moving else curves
 
     def fit(self, groups: Array, executor: Executor) -> Fit:
-        if finished := self._finished.get(groups.tobytes()):
-            return finished
-        curves, space, real = self.unsolved(groups, mirror=not self.shared)
+        model, shared = self.model, bool(self.model.layout.shared)
+        curves, real = self.curves(groups), model.data.padded_rows(groups)[1]
+        box = search_box_of(model, groups, mirror=not shared)
         settings = replace(
             self.settings,
-            curves=len(self.data.groups),
-            costly=bool(find("solver", self.form.predicted)),
+            curves=len(model.data.groups),
+            costly=bool(find("solver", model.prediction)),
+        )
+        search = partial(
+            solve_jointly if shared else solve, box=box, settings=settings, executor=executor
+        )
+        fit = partial(Fit, groups=groups, noise=model.noise, box=box, real=real)
+        reweighting = Reweighting.of(model.noise, curves, real, len(groups) if shared else 1)
+        if reweighting is None:
+            return fit(stated=curves, curves=curves, solution=search(curves))
+        solution, settled = reweighting.solve(curves, search)
+        return fit(
+            stated=settled.curves,
+            curves=reweighting.weighted(settled),
+            solution=solution,
+            robust_variance=reweighting.variance(settled),
         )
 
-        def search(curves: Curves) -> Solution:
-            if self.shared:
-                return solve_jointly(curves, space, self.shared, settings, executor)
-            return solve(curves, space, settings, executor)
+    def fit_all(self, executor: Executor) -> list[Fit]:
+        return list(executor.map_nested(self.fit, self.batches(), "Fitting"))
 
-        def descend(curves: Curves, start: Array) -> Minimum:
-            if self.shared:
-                return descend_jointly(curves, self.shared, start)
-            return descend_separately(curves, start)
 
-        if self.loss == "squared":
-            solution, weighted, variance = search(curves), curves, None
-        else:
-            own = len(space.low) - len(self.shared)
-            unknowns = own * (len(groups) if self.shared else 1) + len(self.shared)
-            robust = RobustFit(curves, real, unknowns, bool(self.shared), self.known_errors)
-            solution = robust.solve(self.loss, search, descend)
-            weighted = robust.reweighted(self.loss, solution.best.point)
-            variance = robust.variance(self.loss, solution.best.point)
-        return Fit(
-            groups,
-            weighted,
-            curves,
-            space,
-            solution,
-            real,
-            self.shared,
-            self.known_errors,
-            variance,
-        )
+def _shared_if_equal(values: Array) -> Array:
+    return values[:, :1] if (values == values[:, :1]).all() else values
 
-    def check_evaluable(self, fit: Fit) -> None:
-        """With one fit, a model that cannot be evaluated is bad input rather than a verdict."""
-        if not fit.failed.any() or (len(self.data.groups) > 1 and not self.shared):
-            return
-        bad = ~np.isfinite(fit.curves.fitted(np.nan_to_num(fit.solution.origin))) & fit.real
-        table, where = self.table, ""
-        if bad.any() and not bad[fit.real].all():
-            row = self.data.padded_rows(fit.groups)[0][bad][0]
-            where = f" in row {table.frame.index[self.data.positions[row]]} of {table.source}"
+
+def fitted_rows(model: StatisticalModel, fits: list[Fit]) -> Array:
+    return model.data.by_row((fit.groups, fit.fitted) for fit in fits)
+
+
+def _response_errors(model: StatisticalModel, fits: list[Fit]) -> tuple[float, ...]:
+    """Each response's residual SD, if those plainly differ, as they do in other units."""
+    codes = model.data.response_codes
+    counts = np.bincount(codes)
+    squares = np.nan_to_num(model.y - fitted_rows(model, fits)) ** 2
+    errors = np.sqrt(np.bincount(codes, squares) / counts)
+    is_exact = not errors.min() > 1e-7 * np.abs(model.y).min()
+    if is_exact or counts.min() < _LEAST_ROWS_FOR_AN_SD:
+        return ()
+    least_gap = max(np.log(_UNLIKE_FACTOR), _UNLIKE_Z / np.sqrt(counts.min()))
+    unlike = np.log(errors.max() / errors.min()) >= least_gap
+    return tuple(errors.tolist()) if unlike or model.response_errors else ()
+
+
+def fit_model(
+    model: StatisticalModel, settings: SearchSettings, executor: Executor
+) -> tuple[StatisticalModel, list[Fit]]:
+    """The fits, and the model that they are of: it may have gained a weight for each response."""
+    fits = Optimizer(model, settings).fit_all(executor)
+    unweighted = (
+        model.noise.is_least_squares and model.root_weight is ONE and not model.noise.is_absolute
+    )
+    for _ in range(3 if unweighted and len(model.data.responses) > 1 else 0):
+        errors = _response_errors(model, fits)
+        if not errors:
+            break
+        model = replace(model, response_errors=errors)
+        fits = Optimizer(model, settings).fit_all(executor)
+    for fit in fits:
+        check_evaluable(model, fit)
+    return model, fits
+
+
+def check_evaluable(model: StatisticalModel, fit: Fit) -> None:
+    """With one fit, a model that cannot be evaluated is bad input rather than a verdict."""
+    data, noise, table = model.data, model.noise, model.table
+    if not fit.failed.any() or (len(data.groups) > 1 and not fit.shared):
+        return
+    bad = ~np.isfinite(fit.curves.fitted(np.nan_to_num(fit.solution.origin))) & fit.real
+    if not bad.any() and noise.key and noise.stated.names & {MU.value, *noise.unknowns}:
         raise InputError(
-            f"model: it has no finite value{where} for any parameters that were tried. Look for a "
-            "logarithm or root of a negative number, or a division by zero, and check the ranges."
-            + " For log10 doses, use hill_log()."
-            * (self.model.library is not None and self.model.library.curve is LIBRARY["hill"])
+            f"{noise.key}: it must be finite and above zero in every row, and is not at the fitted "
+            "values. If the curve reaches zero, add a floor, as in sigma: sqrt(a^2 + (b*fitted)^2)."
         )
+    where, hints = "", ""
+    if bad.any() and not bad[fit.real].all():
+        row = data.padded_rows(fit.groups)[0][bad][0]
+        where = f" in row {table.frame.index[data.positions[row]]} of {table.source}"
+    if noise.on_logs:
+        hints = " Under a lognormal likelihood, the model must stay above zero."
+    elif model.equations.library and model.equations.library.curve is LIBRARY["hill"]:
+        hints = " For log10 doses, use hill_log()."
+    raise InputError(
+        f"model: it has no finite value{where} for any parameters that were tried. Look for a "
+        "logarithm or root of a negative number, or a division by zero, and check the "
+        f"ranges.{hints}"
+    )

@@ -11,6 +11,8 @@ import numpy as np
 from runner.execution.arrays import Array
 from runner.optimize.orthogonal import Basis, dot, triangle_of
 
+_MOST_IDLE_STEPS = 3
+
 
 class Linearization(NamedTuple):
     # With the parameters that the problem solves for itself brought up to date.
@@ -27,10 +29,7 @@ class LeastSquares(Protocol):
     def stepped(self) -> Array: ...
     @property
     def bounds(self) -> tuple[Array, Array]: ...
-    @property
-    def magnitude(self) -> Array:
-        """Each problem's sum of squared observations, which sets the rounding error."""
-
+    def rounding_error(self, cost: Array) -> Array: ...
     def linearize(self, point: Array) -> Linearization: ...
     def take(self, members: Array) -> Self: ...
 
@@ -47,10 +46,6 @@ class Minimum:
     def put(self, members: Array, other: "Minimum") -> None:
         self.point[:, members] = other.point
         self.cost[members], self.converged[members] = other.cost, other.converged
-
-
-def rounding_error(cost: Array, magnitude: Array) -> Array:
-    return 1e-15 * np.sqrt(cost * magnitude) + 1e-30 * magnitude
 
 
 def _without_blocked(factor: Array, at: Array, lower: Array, upper: Array) -> Array:
@@ -94,8 +89,8 @@ def minimize(
     for iteration in range(iterations + 1):
         usable = _without_blocked(factor, point[stepped], lower, upper) if bounded else factor
         promise = dot(usable[-1], usable[-1])
-        magnitude = problem.magnitude
-        done = ~(promise > tolerance * cost + 1e-30 * magnitude) | (idle_steps >= 3)
+        least = tolerance * np.abs(cost) + problem.rounding_error(np.zeros_like(cost))
+        done = ~(promise > least) | (idle_steps >= _MOST_IDLE_STEPS)
         if done.all() or iteration == iterations:
             best.put(members, Minimum(point, cost, done & np.isfinite(cost)))
             break
@@ -117,7 +112,7 @@ def minimize(
             members, point, cost, factor, usable, promise, damping, growth, scale = (
                 each[..., going] for each in state
             )
-            magnitude, idle_steps, done = magnitude[going], idle_steps[going], done[going]
+            idle_steps, done = idle_steps[going], done[going]
 
         scale = np.maximum(scale, np.einsum("cr...,cr...->c...", factor[:-1], factor[:-1]))
         trial = point.copy()
@@ -130,7 +125,7 @@ def minimize(
         gained = cost - new.cost
 
         # Below the cost's rounding error, progress shows only in the gradient.
-        noise = rounding_error(cost, magnitude)
+        noise, size = problem.rounding_error(cost), np.abs(cost)
         hidden = (np.abs(predicted) <= noise) & (np.abs(gained) <= 10 * noise)
         flatter = dot(new.factor[-1], new.factor[-1]) < dot(factor[-1], factor[-1])
         accepted = np.where(hidden, flatter, gained > 0) & ~done
@@ -139,11 +134,11 @@ def minimize(
         damping = np.where(accepted, eased, np.maximum(damping, 1e-12) * growth)
         growth = np.where(accepted, 2.0, 2 * growth)
         # A parameter that drifts to infinity keeps promising a gain that never comes.
-        drifting = (gained < max(tolerance, 1e-11) * cost) & (promise > 1e3 * (gained + noise))
+        drifting = (gained < max(tolerance, 1e-11) * size) & (promise > 1e3 * (gained + noise))
         idle = np.where(accepted, drifting, hidden | (damping > 1e12))
         idle_steps = np.where(accepted & ~idle, 0, idle_steps + idle)
-        leapt = (gained < -1e-2 * cost - noise) & (predicted < 1e-8 * cost)
-        walled[members] = np.where(accepted | done, walled[members] & (gained < 1e-6 * cost), leapt)
+        leapt = (gained < -1e-2 * size - noise) & (predicted < 1e-8 * size)
+        walled[members] = np.where(accepted | done, walled[members] & (gained < 1e-6 * size), leapt)
         point, cost, factor = (
             np.where(accepted, after, before)
             for after, before in zip(new, (point, cost, factor), strict=True)

@@ -77,6 +77,19 @@ class Basis:
         return factor
 
 
+def eliminated(matrices: Array, count: int) -> tuple[Array, Array]:
+    """Cholesky's first columns for symmetric matrices, by row and column; and the block left over.
+
+    A column that depends on the earlier ones comes out as zeros.
+    """
+    factor, rest = np.zeros_like(matrices[:, :count]), matrices
+    for place in range(count):
+        usable = rest[0, 0] > 1e-13 * np.abs(matrices[place, place]) + 1e-300
+        column = factor[place:, place] = rest[0] / np.sqrt(np.where(usable, rest[0, 0], np.inf))
+        rest = rest[1:, 1:] - column[1:, None] * column[None, 1:]
+    return factor, rest
+
+
 def triangle_of(system: Array) -> Array:
     """[R | Q'b] of a system [A | b], indexed by column, row and problem."""
     return Basis(list(system[:-1])).triangle(system[-1])

@@ -1,4 +1,4 @@
-"""Uniform random search: draw every parameter from its range and keep the lowest SSE."""
+"""Uniform random search: draw every parameter from its range and keep the lowest cost."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,6 @@ from runner.formula.program import Program
 from runner.formula.tree import Node, apply, rewrite
 from runner.optimize.curves import Curves
 from runner.optimize.history import Round, improvements, narrowed
-from runner.optimize.orthogonal import dot
 
 LEADERS = 20
 _TASK_DRAWS = 2**20
@@ -45,10 +44,10 @@ def _with_fast_powers(node: Node) -> Node:
 
 
 class _Scorer:
-    """Adds up squared residuals a few rows at a time, dropping draws that can no longer lead."""
+    """Adds up the cost a few rows at a time, dropping draws that can no longer lead."""
 
     def __init__(self, curve: Curves) -> None:
-        self.names = curve.form.coordinates.names
+        self.names = curve.form.layout.names
         self.program = Program([rewrite(curve.form.predicted, _with_fast_powers)])
         # Golden-ratio steps visit sorted data evenly, so the first rows already tell much.
         order = np.argsort((np.arange(len(curve.y)) * 0.6180339887498949 + 0.5) % 1)
@@ -59,9 +58,8 @@ class _Scorer:
         while row < len(self.curve.y) and alive.size:
             rows = slice(row, row + max(BLOCK_VALUES // alive.size, 1))
             part = self.curve.reshaped(lambda values, rows=rows: values[rows])  # type: ignore[misc]
-            fitted = self.program(part.columns | dict(zip(self.names, points, strict=True)))[0]
-            residual = part.weighted(part.y - fitted)
-            costs += dot(residual, residual)
+            inputs = part.columns | dict(zip(self.names, points, strict=True))
+            costs += part.total_cost(inputs, self.program(inputs)[0])
             row = rows.stop
             hopeful = costs < bound
             if row >= len(self.curve.y) or np.count_nonzero(hopeful) < 0.7 * alive.size:

@@ -7,13 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
+from runner.execution import Block
 from runner.execution.arrays import Array, Values
-from runner.formula.program import Program, evaluate
+from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import Node, variable
-from runner.model.equations import Equations, LibraryUse
-from runner.model.layout import Coordinates
+from runner.formula.tree import is_internal, variable
+from runner.model.layout import ParameterLayout
 from runner.model.observations import Observations
+from runner.model.statistical import StatisticalModel
+from runner.optimize.conventions import Conventions, conventions_of
 
 # A range of one sign whose ends differ by this factor is searched on a log scale.
 _WIDE = 8.0
@@ -22,56 +24,10 @@ _RESPONSE = variable("`response`")
 
 
 @dataclass(frozen=True)
-class Convention:
-    """A library curve's rule for its parameters, and the mirror image that restores it."""
-
-    coordinates: Coordinates
-    rule: Node
-    mirror: dict[int, Node]
-
-    def is_broken(self, point: Array) -> Array:
-        holds = evaluate(self.rule, self.coordinates.values(point))
-        return np.broadcast_to(holds == 0, point.shape[1:])
-
-    def mirrored(self, point: Array) -> Array:
-        values, image = self.coordinates.values(point), point.copy()
-        for index, formula in self.mirror.items():
-            image[index] = evaluate(formula, values)
-        return image
-
-    def restored(self, point: Array) -> Array:
-        return np.where(self.is_broken(point), self.mirrored(point), point)
-
-
-def convention_of(model: Equations, coordinates: Coordinates) -> Convention | None:
-    use = model.library
-    if use is None or use.curve.convention is None:
-        return None
-    rule = model.library_formula(use, use.curve.convention)
-    if not rule.names <= set(coordinates.names):
-        return None
-    mirror = {
-        coordinates.names.index(use.parameters[name].value): model.library_formula(use, image)
-        for name, image in use.curve.mirror.items()
-        if _is_unconstrained(model, use, name)
-    }
-    complete = len(mirror) == len(use.curve.mirror)
-    return Convention(coordinates, coordinates.formula(rule), mirror if complete else {})
-
-
-def _is_unconstrained(model: Equations, use: LibraryUse, name: str) -> bool:
-    node = use.parameters[name]
-    parameter = model.parameters.get(node.value) if node.op == "name" else None
-    return bool(
-        parameter and np.isinf([parameter.min, parameter.max]).all() and not parameter.scale
-    )
-
-
-@dataclass(frozen=True)
 class SearchBox:
     """Arrays are indexed by parameter and curve, in working coordinates; NaN means not given."""
 
-    coordinates: Coordinates
+    layout: ParameterLayout
     low: Array
     high: Array
     start: Array
@@ -80,7 +36,7 @@ class SearchBox:
     # For a parameter with no range: the magnitudes to try, and the span of the first predictor.
     magnitudes: Array
     span: Array
-    convention: Convention | None
+    conventions: Conventions
 
     def take(self, members: Array) -> SearchBox:
         arrays = ("low", "high", "magnitudes", "span")
@@ -89,8 +45,7 @@ class SearchBox:
 
     def without_mirror(self, start: Array) -> SearchBox:
         """For a search with some parameters held at `start`, which a mirror image would move."""
-        mirrored = self.convention and self.convention.mirror
-        return replace(self, start=start, convention=None if mirrored else self.convention)
+        return replace(self, start=start, conventions=self.conventions.unmirrored)
 
     @cached_property
     def has_range(self) -> Array:
@@ -111,21 +66,21 @@ class SearchBox:
 
     def place(self, searched: Array, unit: Array) -> Array:
         """Points, by parameter, curve and draw, from the unit cube of the searched parameters."""
-        point = np.empty((len(self.coordinates), self.low.shape[1], unit.shape[-1]))
+        point = np.empty((len(self.layout), self.low.shape[1], unit.shape[-1]))
         point[:] = np.nan_to_num(self.start)[:, None, None]
         for index, share in zip(searched, unit, strict=True):
             low, high = self.low[index, :, None], self.high[index, :, None]
-            logged = self.coordinates.logged[index]
+            logged = self.layout.logged[index]
             if self.has_range[index]:
                 point[index] = low + share * (high - low) if logged else _spread(low, high, share)
             else:
                 point[index] = self._anywhere(index, share)
-        return self.coordinates.clipped(point)
+        return self.layout.clipped(point)
 
     def _anywhere(self, index: int, share: Array) -> Array:
         smallest, largest = np.log(self.magnitudes[:, :, None])
-        lower, upper = self.coordinates.lower[index], self.coordinates.upper[index]
-        if self.coordinates.logged[index]:
+        lower, upper = self.layout.lower[index], self.layout.upper[index]
+        if self.layout.logged[index]:
             return np.asarray(smallest + share * (largest - smallest))
         if np.isfinite([lower, upper]).any():
             size = np.exp(smallest + share * (largest - smallest))
@@ -154,29 +109,46 @@ def _spread(low: Array, high: Array, share: Array) -> Array:
     return np.where(holds_zero, np.where(share < 2 / 3, even, small), spread)
 
 
+def lattice(shift: Array, block: Block) -> Array:
+    """Points that fill the cube evenly: steps of the generalised golden ratio, from a shift."""
+    ratio = 2.0
+    for _ in range(60):
+        ratio = (1 + ratio) ** (1 / (len(shift) + 1))
+    steps = ratio ** -np.arange(1.0, len(shift) + 1)
+    return (shift[:, None] + steps[:, None] * np.arange(block.start, block.start + block.size)) % 1
+
+
 def _library_ranges(
-    model: Equations, data: Observations, groups: Array, mirrored: bool
+    model: StatisticalModel, groups: Array, mirrored: Conventions
 ) -> dict[str, Array]:
+    equations, data = model.equations, model.data
     rows, real = data.padded_rows(groups)
     values = {name: column[rows.T] for name, column in data.columns.items()}
-    values |= {_RESPONSE.value: data.y[rows.T], ALL_ROWS.value: real.T.astype(float)}
-    found = {}
-    for use in model.library_uses:
+    y = data.columns.get(equations.transformed_column or "", data.y)
+    values |= {_RESPONSE.value: y[rows.T], ALL_ROWS.value: real.T.astype(float)}
+    found: dict[str, Array] = {}
+    for use in equations.library_uses:
         if not use.argument.names or not use.argument.names <= values.keys():
             continue
-        ranges = {**use.curve.ranges, **(use.curve.mirrored_ranges if mirrored else {})}
-        names = [name for name, node in use.parameters.items() if node.op == "name"]
-        ends = [model.library_formula(use, end, y=_RESPONSE) for n in names for end in ranges[n]]
+        ranges = dict(use.curve.ranges)
+        for rule in mirrored.rules:
+            ranges |= rule.convention.ranges if rule.mirror else {}
+        names = [name for name, node in use.parameters.items() if equations.members(node)]
+        ends = [
+            equations.library_formula(use, end, y=_RESPONSE) for n in names for end in ranges[n]
+        ]
         results = np.array([np.broadcast_to(e, (len(groups), 1)) for e in Program(ends)(values)])
         for name, pair in zip(names, results.reshape(-1, 2, len(groups)), strict=True):
             # A curve with no spread in x has no range; any will do, as it cannot be fitted.
-            found[use.parameters[name].value] = np.where(np.isfinite(pair).all(0), pair, [[1], [2]])
+            usable = np.where(np.isfinite(pair).all(0), pair, [[1], [2]])
+            found |= dict.fromkeys(equations.members(use.parameters[name]), usable)
     return found
 
 
 def _data_scales(data: Observations, groups: Array) -> tuple[Array, Array]:
     rows, _ = data.padded_rows(groups)
-    predictors = [c[rows] for name, c in data.columns.items() if name in data.predicted.names]
+    names = sorted(data.columns.keys() & data.predicted.names, key=lambda n: (is_internal(n), n))
+    predictors = [data.columns[name][rows] for name in names]
     sizes = [size for c in [*predictors, data.y[rows]] for size in (np.abs(c).max(0), np.ptp(c, 0))]
     scales = np.where(np.array(sizes) > 0, sizes, 1.0)
     widest = np.maximum(scales, 1 / scales).max(axis=0) * 100
@@ -184,28 +156,31 @@ def _data_scales(data: Observations, groups: Array) -> tuple[Array, Array]:
     return np.array([1 / widest, widest]), np.array([first.min(axis=0), first.max(axis=0)])
 
 
-def search_box_of(
-    model: Equations,
-    coordinates: Coordinates,
-    data: Observations,
-    groups: Array,
-    mirror: bool = True,
-) -> SearchBox:
-    convention = convention_of(model, coordinates)
-    parameters = [model.parameters[name] for name in coordinates.names]
-    stated = np.array([each.bounded_range is not None for each in parameters])
-    mirrored = bool(mirror and convention and convention.mirror)
-    from_library = _library_ranges(model, data, groups, mirrored) if model.library_uses else {}
+def search_box_of(model: StatisticalModel, groups: Array, mirror: bool = True) -> SearchBox:
+    """With `mirror`, a library curve is searched in only one of its mirror images."""
+    layout, conventions = model.layout, conventions_of(model)
+    parameters = [model.parameters[name] for name in layout.names]
+    from_library = {}
+    if model.equations.library_uses:
+        from_library = _library_ranges(model, groups, conventions if mirror else Conventions())
     ends = np.full((len(parameters), 2, len(groups)), np.nan)
-    for index, (name, parameter) in enumerate(zip(coordinates.names, parameters, strict=True)):
+    for index, (name, parameter) in enumerate(zip(layout.names, parameters, strict=True)):
         if parameter.bounded_range:
             ends[index] = np.array(parameter.bounded_range)[:, None]
         elif name in from_library:
             ends[index] = np.clip(from_library[name], parameter.min, parameter.max)
-    ends = coordinates.working(ends)
+    ends = layout.working(ends)
     ends[np.isinf(ends).any(axis=(1, 2))] = np.nan
-    start = coordinates.working(np.array([each.start for each in parameters], dtype=float))
-    scales = _data_scales(data, groups) if np.isnan(ends).any() else np.ones((2, 2, len(groups)))
+    magnitudes, span = np.ones((2, 2, len(groups)))
+    if np.isnan(ends).any():
+        magnitudes, span = _data_scales(model.data, groups)
     return SearchBox(
-        coordinates, ends[:, 0], ends[:, 1], start, stated, scales[0], scales[1], convention
+        layout=layout,
+        low=ends[:, 0],
+        high=ends[:, 1],
+        start=layout.working(np.array([each.start for each in parameters], dtype=float)),
+        stated=np.array([each.bounded_range is not None for each in parameters]),
+        magnitudes=magnitudes,
+        span=span,
+        conventions=conventions,
     )

@@ -12,7 +12,7 @@ from runner.formula.calculus import derivative, is_linear, linear_parts
 from runner.formula.program import Program, StagedProgram
 from runner.formula.tree import Node, find
 from runner.formula.tree import replace as swap
-from runner.model.layout import Coordinates
+from runner.model.layout import ParameterLayout
 
 
 @dataclass(frozen=True)
@@ -22,21 +22,25 @@ class SeparableModel:
     This is variable projection (Golub and Pereyra, 1973), with Kaufman's (1975) Jacobian.
     """
 
-    coordinates: Coordinates
+    layout: ParameterLayout
     predicted: Node
     solved: tuple[int, ...] = ()
     held: tuple[int, ...] = ()
     # Quantities that a profile may pull on.
     pulled: tuple[Node, ...] = ()
+    # Only a sum of squares can be solved in its linear parameters.
+    is_least_squares: bool = True
 
     def projected(self) -> SeparableModel:
         """The same form, with as many parameters solved as the formulas allow."""
-        names, solved = self.coordinates.names, list[int]()
+        if not self.is_least_squares:
+            return self
+        names, solved = self.layout.names, list[int]()
         for index in range(len(names)):
             trial = [names[each] for each in (*solved, index)]
             if (
                 index not in self.held
-                and not self.coordinates.is_bounded(index)
+                and not self.layout.is_bounded(index)
                 and all(is_linear(each, trial) for each in (self.predicted, *self.pulled))
             ):
                 solved.append(index)
@@ -50,18 +54,18 @@ class SeparableModel:
     @cached_property
     def stepped(self) -> Array:
         fixed = (*self.solved, *self.held)
-        return np.array([i for i in range(len(self.coordinates)) if i not in fixed], dtype=int)
+        return np.array([i for i in range(len(self.layout)) if i not in fixed], dtype=int)
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
-        lower, upper = np.array([self.coordinates.lower, self.coordinates.upper])
+        lower, upper = np.array([self.layout.lower, self.layout.upper])
         return lower[self.stepped, None], upper[self.stepped, None]
 
     def _linear_parts(self, formula: Node) -> list[Node]:
-        return linear_parts(formula, [self.coordinates.names[i] for i in self.solved])
+        return linear_parts(formula, [self.layout.names[i] for i in self.solved])
 
     def _slopes(self, formula: Node) -> list[Node]:
-        return [derivative(formula, self.coordinates.names[i]) for i in self.stepped]
+        return [derivative(formula, self.layout.names[i]) for i in self.stepped]
 
     @cached_property
     def cancelling(self) -> dict[int, float]:
@@ -88,7 +92,7 @@ class SeparableModel:
     @cached_property
     def stages(self) -> list[StagedProgram]:
         """For the curve, then each pulled quantity: its linear parts, and later its slopes."""
-        late = [self.coordinates.names[i] for i in self.solved]
+        late = [self.layout.names[i] for i in self.solved]
         formulas = [
             (self._linear_parts(f), self._slopes(f)) for f in (self.predicted, *self.pulled)
         ]

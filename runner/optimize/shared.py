@@ -16,7 +16,7 @@ from runner.optimize.curves import Curves
 from runner.optimize.levenberg import Linearization, Minimum, minimize
 from runner.optimize.orthogonal import Basis, triangle_of
 from runner.optimize.search_box import SearchBox
-from runner.optimize.solve import FINE, SearchSettings, Solution, solve
+from runner.optimize.solve import FINE, SearchSettings, Solution, descend_separately, solve
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ class JointCurves:
 
     @property
     def bounds(self) -> tuple[Array, Array]:
-        coordinates = self.curves.form.coordinates
-        lower, upper = np.array([coordinates.lower, coordinates.upper])[:, self._shared, None]
+        layout = self.curves.form.layout
+        lower, upper = np.array([layout.lower, layout.upper])[:, self._shared, None]
         return lower, upper
 
-    @property
-    def magnitude(self) -> Array:
-        return self.curves.magnitude.reshape(self.groups, -1).sum(axis=0)
+    def rounding_error(self, cost: Array) -> Array:
+        each = self.curves.rounding_error(np.tile(cost / self.groups, self.groups))
+        return each.reshape(self.groups, -1).sum(axis=0)
 
     def take(self, members: Array) -> JointCurves:
         every = np.arange(self.curves.count).reshape(self.groups, -1)
@@ -56,7 +56,7 @@ class JointCurves:
         each = point.reshape(-1, self.groups, copies).copy()
         each[self._shared] = each[self._shared, :1]
         own = minimize(self.curves, each.reshape(len(each), -1), 1e-14, 30, 1e-6)
-        _, residual, _, columns = self.curves.with_form(form.plain).system(own.point)
+        *_, residual, _, columns = self.curves.with_form(form.plain).system(own.point)
         lower, upper = form.plain.bounds
         inside = (own.point > lower) & (own.point < upper)
         basis = Basis([c * inside[i] for i, c in enumerate(columns) if i not in self._shared])
@@ -68,41 +68,39 @@ class JointCurves:
         return Linearization(own.point.reshape(point.shape), cost, triangle_of(stacked))
 
 
-def holding(curves: Curves, shared: tuple[int, ...]) -> Curves:
-    return curves.with_form(replace(curves.form, held=shared).projected())
+def holding_shared(curves: Curves) -> Curves:
+    return curves.with_form(replace(curves.form, held=curves.form.layout.shared).projected())
 
 
-def descend_jointly(curves: Curves, shared: tuple[int, ...], start: Array) -> Minimum:
-    joint = minimize(
-        JointCurves(holding(curves, shared), curves.count), start.reshape(-1, 1), FINE, 60
-    )
+def descend(
+    curves: Curves, start: Array, groups: int = 1, tolerance: float = FINE, iterations: int = 60
+) -> Minimum:
+    """From a start near each minimum. Each `groups` curves make one problem, as in JointCurves."""
+    if not curves.form.layout.shared:
+        return descend_separately(curves, start, tolerance, iterations)
+    problem = JointCurves(holding_shared(curves), groups)
+    joint = minimize(problem, start.reshape(-1, curves.count // groups), tolerance, iterations)
     point = joint.point.reshape(start.shape)
-    cost = curves.with_form(curves.form.plain).best_costs(point)[1]
-    return Minimum(point, cost, np.repeat(joint.converged, curves.count))
+    return Minimum(point, curves.costs(point), np.tile(joint.converged, groups))
 
 
 def solve_jointly(
-    curves: Curves,
-    space: SearchBox,
-    shared: tuple[int, ...],
-    settings: SearchSettings,
-    executor: Executor,
+    curves: Curves, box: SearchBox, settings: SearchSettings, executor: Executor
 ) -> Solution:
     """The curves' separate fits suggest the shared values; the rest are searched given those."""
-    separate = solve(curves, space, settings, executor)
-    rows = list(shared)
-    convention = space.convention
+    separate = solve(curves, box, settings, executor)
+    rows = list(curves.form.layout.shared)
     points = [separate.best.point, separate.origin]
     suggestions = [np.median(point[rows], axis=1) for point in points]
     if curves.count <= 8:
         suggestions += list(separate.origin[rows].T)
 
     def given(values: Array) -> Solution:
-        start = space.start.copy()
+        start = box.start.copy()
         start[rows] = values
-        within = space.without_mirror(start)
-        solution = solve(holding(curves, shared), within, replace(settings, curves=10**6), executor)
-        solution.best = descend_jointly(curves, shared, solution.best.point)
+        within = box.without_mirror(start)
+        solution = solve(holding_shared(curves), within, replace(settings, curves=10**6), executor)
+        solution.best = descend(curves, solution.best.point, curves.count)
         return solution
 
     def total(solution: Solution) -> float:
@@ -110,10 +108,7 @@ def solve_jointly(
 
     solution = min(map(given, suggestions), key=total)
     solution = min(solution, given(solution.best.point[rows, 0]), key=total)
-    if convention and convention.mirror:
-        independent = convention.mirror.keys().isdisjoint(shared)
-        if independent or convention.is_broken(solution.best.point).all():
-            solution.best.point = convention.restored(solution.best.point)
+    solution.best.point = box.conventions.restored(solution.best.point, curves.count)
     solution.rival.cost[:] = np.inf
     solution.replicates[:] = solution.best.point[:, :, None]
     solution.history = separate.history

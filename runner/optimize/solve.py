@@ -1,4 +1,4 @@
-"""From ranges or starts to each curve's least-squares minimum, and its best rival."""
+"""From ranges or starts to each curve's minimum, and its best rival."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from runner.execution.arrays import Array
 from runner.optimize.curves import Curves
 from runner.optimize.global_search import Effort, global_search
 from runner.optimize.history import Round
-from runner.optimize.levenberg import Minimum, minimize, rounding_error
+from runner.optimize.levenberg import Minimum, minimize
 from runner.optimize.search_box import SearchBox
 
 # Basins are told apart on a sample of the rows; the finalists are polished on all of them.
@@ -102,35 +102,38 @@ def _descend(
     return minimize(part, starts[:, block.span], tolerance, iterations, damping)
 
 
-def descend_separately(curves: Curves, start: Array, tolerance: float = FINE) -> Minimum:
+def descend_separately(curves: Curves, start: Array, tolerance: float, iterations: int) -> Minimum:
     """From a start that is already near each curve's minimum."""
-    return polish(curves, np.arange(curves.count), start, tolerance, 60, 1e-6)
+    return polish(curves, np.arange(curves.count), start, tolerance, iterations, 1e-6)
+
+
+def _no_worse_than(cost: Array) -> Array:
+    """The most that a rough polish of the same minimum may end at."""
+    return cost + 30 * _ROUGH * np.abs(cost)
 
 
 class _Minima:
     """Polished starts, with arrays indexed by curve and start."""
 
-    def __init__(self, curves: Curves, space: SearchBox, found: Minimum, origins: Array) -> None:
-        self.space, self.origins = space, origins
+    def __init__(self, curves: Curves, box: SearchBox, found: Minimum, origins: Array) -> None:
+        self.box, self.origins = box, origins
         self.points = found.point.reshape(origins.shape)
         self.costs = found.cost.reshape(origins.shape[1:]).copy()
         self.converged = found.converged.reshape(self.costs.shape)
         self.curve = np.arange(curves.count)
-        if space.convention:
-            self.points = space.convention.restored(self.points)
-            broken = space.convention.is_broken(self.points)
-            self.costs[broken & (~broken & np.isfinite(self.costs)).any(axis=1, keepdims=True)] = (
-                np.inf
-            )
-        lowest, magnitude = self.costs.min(axis=1, keepdims=True), curves.magnitude[:, None]
-        self.tied = self.costs <= lowest * (1 + 30 * _ROUGH) + 1e3 * rounding_error(
-            lowest, magnitude
+        self.points = box.conventions.restored(self.points)
+        broken = box.conventions.is_broken(self.points)
+        any_kept = (~broken & np.isfinite(self.costs)).any(axis=1, keepdims=True)
+        self.costs[broken & any_kept] = np.inf
+        lowest = self.costs.min(axis=1)
+        self.tied = (
+            self.costs <= (_no_worse_than(lowest) + 1e3 * curves.rounding_error(lowest))[:, None]
         )
 
     def winner(self) -> Array:
         """Among equally good minima: the one inside the ranges, then the one nearest the start."""
-        outside = (~self.space.contains(self.points)).sum(axis=0)
-        start = self.space.start[:, None, None]
+        outside = (~self.box.contains(self.points)).sum(axis=0)
+        start = self.box.start[:, None, None]
         distance = np.nansum(np.abs(self.points - start) / (np.abs(self.points) + np.abs(start)), 0)
         return np.lexsort((self.costs, distance.round(2), outside, ~self.tied), axis=1)[:, 0]
 
@@ -179,20 +182,20 @@ def _local_descents(curves: Curves, starts: Array) -> tuple[Minimum, Array]:
 
 
 def _attempt(
-    curves: Curves, space: SearchBox, effort: Effort, seed: int, executor: Executor
+    curves: Curves, box: SearchBox, effort: Effort, seed: int, executor: Executor
 ) -> tuple[Solution, Array]:
     """A solution, and the curves for which the starts disagreed."""
     sample = curves
     if len(curves.y) > 2 * _SEARCH_ROWS:
         rows = np.sort(generator(seed, "rows").choice(len(curves.y), _SEARCH_ROWS, replace=False))
         sample = curves.reshaped(lambda values: values[rows])
-    starts, history = global_search(sample, space, effort, seed, executor)
+    starts, history = global_search(sample.pilot, box, effort, seed, executor)
     origins = starts.reshape(len(starts), curves.count, -1)
-    given = ~np.isnan(space.start)
+    given = ~np.isnan(box.start)
     if given.any():
-        origins[given, :, -1] = space.start[given, None]
-    members = np.arange(curves.count)
-    if curves.stepped.size and space.is_started[curves.stepped].all():
+        origins[given, :, -1] = box.start[given, None]
+    origins, members = sample.completed(origins, box), np.arange(curves.count)
+    if curves.stepped.size and box.is_started[curves.stepped].all():
         found, origins = _local_descents(sample, origins)
     else:
         owners = np.repeat(members, origins.shape[2])
@@ -200,8 +203,8 @@ def _attempt(
         found = polish(
             sample, owners, origins.reshape(len(origins), -1), _ROUGH, iterations, 1e-3, executor
         )
-    minima = _Minima(sample, space, found, origins)
-    doubtful = ~minima.tied.all(axis=1)
+    minima = _Minima(sample, box, found, origins)
+    doubtful = np.asarray(~minima.tied.all(axis=1))
     by_replicate = minima.costs.reshape(curves.count, effort.replicates, -1)
     own = by_replicate.argmin(axis=2) + np.arange(effort.replicates) * by_replicate.shape[2]
     replicates = minima.points[:, members[:, None], own]
@@ -218,29 +221,25 @@ def _attempt(
     finished.put(
         fresh, polish(curves, owners[fresh], first[:, fresh], FINE, iterations, 1e-8, executor)
     )
-    minima = _Minima(curves, space, finished, origins)
+    minima = _Minima(curves, box, finished, origins)
     winner, second = minima.finalists(2).T
     best, rival = minima.at(winner), minima.at(second)
     rival.cost[second == winner] = np.inf
     replicates = np.where(agreeing, best.point[:, :, None], replicates)
-    origin = origins[:, members, winner]
-    if space.convention:
-        origin = space.convention.restored(origin)
+    origin = box.conventions.restored(origins[:, members, winner])
     return Solution(best, rival, origin, replicates, history, sample is not curves), doubtful
 
 
-def solve(
-    curves: Curves, space: SearchBox, settings: SearchSettings, executor: Executor
-) -> Solution:
-    first, *later = settings.efforts(curves.stepped.size)
-    solution, doubtful = _attempt(curves, space, first, settings.seed, executor)
+def solve(curves: Curves, box: SearchBox, settings: SearchSettings, executor: Executor) -> Solution:
+    first, *later = settings.efforts(curves.pilot.stepped.size)
+    solution, doubtful = _attempt(curves, box, first, settings.seed, executor)
     for effort in later:
         members = np.flatnonzero(doubtful | ~solution.best.converged)
         if not members.size:
             break
-        part, within = curves.take(members), space.take(members)
+        part, within = curves.take(members), box.take(members)
         retried, doubtful[members] = _attempt(part, within, effort, settings.seed, executor)
-        worse = retried.best.cost > solution.best.cost[members] * (1 + 30 * _ROUGH)
+        worse = retried.best.cost > _no_worse_than(solution.best.cost[members])
         retried.best.put(worse, solution.best.take(members[worse]))
         solution.put(members, retried)
     return solution

@@ -64,6 +64,8 @@ def _draw_layer(axes: Axes, layer: Layer, small: bool) -> Artist:
         "linewidth": 0.9 if role == "reference" else 1.5,
     }
     match layer.kind:
+        case "crosses":
+            return axes.scatter(x, y, s=45, marker="x", color=color, linewidths=1, zorder=4)
         case "points" if role == "alert":
             return axes.plot(x, y, "o", color=color, markerfacecolor="none", markersize=8)[0]
         case "points":

@@ -18,6 +18,7 @@ from runner.report.tables import (
     shown_table,
 )
 from runner.results.charts import Chart
+from runner.results.findings import CRITERIA
 from runner.results.record import Record
 
 MOST_ROWS = 500
@@ -57,7 +58,7 @@ def render(template: str, **content: Any) -> str:
 
 def _summary(record: Record) -> dict[str, Any]:
     findings, config = record.findings, record.config
-    answers = findings.estimates[findings.estimates["name"] != "sse"]
+    answers = findings.estimates[~findings.estimates["name"].isin(CRITERIA)]
     rows: list[Any] = list(answers.head(_MOST_ANSWERS).itertuples())
     few = len(answers) <= _MOST_ANSWERS or not answers["group"].any()
     return {

@@ -9,6 +9,7 @@ from runner.execution.arrays import Array, Values
 
 Kind = Literal[
     "points",
+    "crosses",
     "line",
     "trace",
     "steps",

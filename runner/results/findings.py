@@ -13,6 +13,8 @@ from runner.results.charts import Chart
 VERDICTS = ("ok", "caution", "not_estimable")
 OK, CAUTION, NOT_ESTIMABLE = range(3)
 NO_ROWS = "Too few points: every row of this group has a missing value."
+# The names of the row that says how well a fit fits.
+CRITERIA = ("sse", "deviance", "log_likelihood")
 # Rows of draws.csv.
 KEPT_DRAWS = 10_000
 NUMBER_COLUMNS = ("estimate", "se", "ci_low", "ci_high", "mc_error")

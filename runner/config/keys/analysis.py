@@ -1,19 +1,23 @@
 """The keys of the methods that work on data."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from runner.config.keys.experiment import Forcing, PerResponse, Spec
 from runner.config.keys.values import (
     Number,
+    Positive,
     Section,
     Text,
     Texts,
     one_of,
     to_list,
+    unknown_choice,
 )
+from runner.distributions.family import FAMILIES, Family, family_name, likelihood_names
 from runner.distributions.losses import ROBUST_LOSSES
+from runner.errors import InputError
 
 
 class Normalization(Section):
@@ -24,11 +28,29 @@ class Normalization(Section):
     by: Texts = []
 
 
+Percentages = Annotated[list[Annotated[Number, Field(gt=0, lt=100)]], BeforeValidator(to_list)]
+_USUAL_DF = 4.0
+
+
+def _to_likelihood(given: Any) -> str:
+    try:
+        name = family_name(str(given))
+    except InputError:
+        name = ""
+    if name not in likelihood_names():
+        raise ValueError(unknown_choice(given, likelihood_names()))
+    return name
+
+
 class DataAnalysisSpec(Spec):
     """What the methods that may fit a model to data have in common."""
 
     group: Texts
     shared: Texts
+    likelihood: Annotated[str, BeforeValidator(_to_likelihood)]
+    df: Positive
+    trials: Text | None
+    noise: Annotated[str, one_of("auto", "stated")]
     loss: Annotated[str, one_of("squared", *ROBUST_LOSSES)]
     cluster: Text | None
     time: Text | None
@@ -37,11 +59,17 @@ class DataAnalysisSpec(Spec):
     weights: PerResponse
     sigma: PerResponse
     normalize: Normalization | None
-    ecx: Annotated[list[Annotated[Number, Field(gt=0, lt=100)]], BeforeValidator(to_list)]
+    ecx: Percentages
+    bmd: Percentages
     absolute_response: Number | None
 
+    @property
+    def family(self) -> Family:
+        """Of the response on the scale that it is fitted on."""
+        return FAMILIES[FAMILIES[self.likelihood].of_logarithm or self.likelihood]
+
     def formulas(self) -> dict[str, str]:
-        own = {"weights": self.weights, "sigma": self.sigma}
+        own = {"weights": self.weights, "sigma": self.sigma, "trials": self.trials}
         if self.normalize:
             own |= {
                 "normalize.zero": self.normalize.zero,
@@ -52,12 +80,31 @@ class DataAnalysisSpec(Spec):
         }
 
     def column_names(self) -> list[str]:
-        return [*super().column_names(), *self.group, *filter(None, (self.cluster, self.time))]
+        named = (self.cluster, self.time, *(each.by for each in self.parameters.values()))
+        return [*super().column_names(), *self.group, *filter(None, named)]
 
     @model_validator(mode="after")
-    def _check_errors(self) -> Self:
+    def _check_noise(self) -> Self:
         if self.weights and self.sigma:
             raise ValueError("give weights (relative) or sigma (known errors), not both.")
         if self.shared and not self.group:
             raise ValueError("shared needs group, the column that tells the curves apart.")
+        likelihood = self.family.likelihood
+        assert likelihood
+        if self.trials and not likelihood.uses("trials"):
+            raise ValueError("trials needs likelihood: binomial.")
+        if self.df != _USUAL_DF and not likelihood.uses("df"):
+            raise ValueError("df needs likelihood: student_t.")
+        if self.loss != "squared" and self.family.name != "normal":
+            raise ValueError(f"give loss: {self.loss} or likelihood: {self.likelihood}, not both.")
+        if self.family.is_discrete and (self.sigma or self.weights):
+            raise ValueError(
+                f"a {self.likelihood} likelihood sets each row's variance itself, so it takes no "
+                "sigma or weights."
+            )
+        if self.family.is_discrete and self.normalize:
+            raise ValueError(
+                f"normalize gives percentages, and a {self.likelihood} likelihood needs counts. "
+                "Fit the controls as rows with a dose of 0 instead."
+            )
         return self

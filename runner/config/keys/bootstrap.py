@@ -50,6 +50,21 @@ class BootstrapSpec(DataAnalysisSpec):
     check_coverage: Annotated[Whole, Field(ge=0, le=100_000)]
     search_N: AutoCount
 
+    @property
+    def keys_of_a_model(self) -> list[str]:
+        """Those given here that statistics of columns would ignore."""
+        given = {
+            "likelihood": self.likelihood != "normal",
+            "loss": self.loss != "squared",
+            "weights": self.weights,
+            "sigma": self.sigma,
+            "normalize": self.normalize,
+            "shared": self.shared,
+            "forcing": self.forcing,
+            "bmd": self.bmd,
+        }
+        return [key for key, value in given.items() if value]
+
     def formulas(self) -> dict[str, str]:
         return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}
 

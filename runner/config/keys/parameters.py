@@ -12,6 +12,7 @@ from runner.distributions.family import make_distribution
 from runner.errors import InputError
 
 _FORMS = "Write a number, [low, high], free, {range: ..., min: ...} or {dist: ...}."
+_BESIDE_A_DISTRIBUTION = ("dist", "column", "min", "max", "by", "baseline")
 
 
 class Parameter(Section):
@@ -25,6 +26,9 @@ class Parameter(Section):
     # The column that the distribution is fitted to or, for `empirical`, drawn from.
     column: Text | None = None
     arguments: dict[str, Any] = {}
+    # The column whose labels each have a value of their own, and the label whose value is 0.
+    by: Text | None = None
+    baseline: Text | None = None
 
     @classmethod
     def long_form(cls, given: Any) -> Any:
@@ -36,7 +40,7 @@ class Parameter(Section):
                 return given
             if "fit" in keys:
                 keys["column"] = keys.pop("fit")
-            own = {key: keys.pop(key) for key in ("dist", "column", "min", "max") if key in keys}
+            own = {key: keys.pop(key) for key in _BESIDE_A_DISTRIBUTION if key in keys}
             return own | {"arguments": {key: _numbers(key, item) for key, item in keys.items()}}
         if isinstance(given, str) or not hasattr(given, "__len__"):
             if str(given).strip().lower() == "free":
@@ -72,6 +76,10 @@ class Parameter(Section):
             raise ValueError("a parameter on a log scale must lie above zero.")
         if self.column and (self.arguments or not self.dist):
             raise ValueError("a column goes with dist alone, as in {dist: gamma, column: rain}.")
+        if self.baseline is not None and not self.by:
+            raise ValueError("baseline needs by, the column that holds the labels.")
+        if self.by and self.value is not None:
+            raise ValueError("a fixed value is the same for every label, so leave out by.")
         if self.dist and not self.column:
             self.distribution()
         return self

@@ -8,19 +8,21 @@ from functools import cached_property, partial
 import numpy as np
 
 from runner.config.keys.bootstrap import BOOTSTRAP_INTERVALS, BootstrapSpec
-from runner.errors import InputError
+from runner.errors import SettingError
 from runner.execution import Executor, generator
 from runner.execution.arrays import Array
 from runner.formula.functions import ALIASES
 from runner.formula.parse import parse
 from runner.formula.reducers import QUANTILE, UserReducer
 from runner.formula.tree import walk
-from runner.methods.bootstrap import intervals, schemes
+from runner.methods.bootstrap import intervals
+from runner.methods.bootstrap.censoring import KAPLAN_MEIER_QUANTILE
 from runner.methods.bootstrap.engines import Draws, resample
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import make_plan
 from runner.methods.bootstrap.resamples import Resample, run_starts
 from runner.methods.bootstrap.sample import Sample
+from runner.methods.bootstrap.scheme import Scheme
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.statistic import as_quantile, uses_extreme
 
@@ -45,7 +47,9 @@ class Analysis:
         assert influence is not None
         self.influence = influence
         self.plan = make_plan(spec, sample, influence)
-        self.variances = self.plan.scheme.observed_variance(influence)[:, 0]
+        self.variances = (self.plan.scheme.observed_variance(influence) + sample.outside_variance)[
+            :, 0
+        ]
         self.quantities = range(len(sample.names))
         named = spec.interval not in ("auto", "calibrated")
         self.preferred = [spec.interval if named else self._preferred(q) for q in self.quantities]
@@ -58,10 +62,9 @@ class Analysis:
                     "bca": "independent rows or clusters",
                     "order": "a quantile of independent rows",
                 }
-                raise InputError(
+                raise SettingError(
                     f"interval: {spec.interval} does not apply to '{sample.names[quantity]}', as "
-                    "it "
-                    f"needs {needs.get(spec.interval, 'the mean of independent 0/1 rows')}. Use "
+                    f"it needs {needs.get(spec.interval, 'the mean of independent 0/1 rows')}. Use "
                     "auto."
                 )
 
@@ -73,7 +76,7 @@ class Analysis:
     def _is_plain(self) -> bool:
         """Whether the rows are taken as independent draws from one population."""
         scheme = self.plan.scheme
-        return type(scheme) is schemes.Iid and scheme.setting.baseline is None
+        return scheme.is_iid and not scheme.setting.keeps_baseline
 
     def _proportion(self, quantity: int) -> tuple[int, int] | None:
         return self.statistics.proportion(quantity) if self.statistics and self._is_plain else None
@@ -104,7 +107,7 @@ class Analysis:
             if node.op == "reduce"
         ]
         if not any(isinstance(each, UserReducer) for each in reducers):
-            return QUANTILE in reducers
+            return QUANTILE in reducers or KAPLAN_MEIER_QUANTILE in reducers
         effects = self.influence.series[quantity, 0]
         distinct = np.unique(np.round(effects / (np.abs(effects).max() or 1), 9)).size
         return bool(distinct < min(np.unique(sample.values[0]).size / 2, 8))
@@ -173,7 +176,7 @@ class Analysis:
             quantile=self._quantile(quantity),
         )
 
-    def population_values(self, scheme: schemes.Scheme, draws: Array) -> Array:
+    def population_values(self, scheme: Scheme, draws: Array) -> Array:
         """Each statistic's true value in the population that a generating scheme draws from."""
         sample, size = self.plan.sample, self.original.structure.size
         count = min(_POOLED_VALUES // size, 2000)

@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from runner.config.keys.bootstrap import BootstrapSpec
 from runner.config.keys.values import unknown_choice
-from runner.errors import InputError
+from runner.errors import InputError, SettingError
 from runner.execution import Executor
+from runner.inference.analysis import Profiles, analyse, check_joint_size, rows_for
 from runner.inference.drawing import curve_charts
-from runner.inference.view import Band
+from runner.inference.noise_notes import noise_notes, weighting_notes
+from runner.inference.uncertainty import Uncertainty
+from runner.inference.view import Band, CurveView
 from runner.methods.bootstrap import charts
 from runner.methods.bootstrap.analysis import Analysis
+from runner.methods.bootstrap.censoring import allowing_for_censoring
+from runner.methods.bootstrap.coverage import Coverage
 from runner.methods.bootstrap.design import Design, StatisticSamples, check_statistic
 from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments
-from runner.methods.bootstrap.models import ModelSample, ModelSamples
+from runner.methods.bootstrap.models import refits_of, resampled_bands
 from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.schemes import SCHEMES
 from runner.model.problem import Problem
 from runner.model.scope import located
+from runner.model.statistical import StatisticalModel, compile_model
+from runner.optimize.fit import fit_model
+from runner.optimize.solve import SearchSettings
 from runner.results.charts import Chart
 from runner.results.findings import (
     KEPT_DRAWS,
@@ -31,9 +40,8 @@ from runner.results.findings import (
     Estimate,
     Findings,
     draws_title,
-    estimate_columns,
-    stacked,
 )
+from runner.results.rows import EstimateRows
 
 _MOST_DRAW_COLUMNS = 100
 _WHY = {
@@ -49,31 +57,65 @@ _WHY = {
 }
 
 
+@dataclass
+class _ModelOutcome:
+    rows: list[Row] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
+    coverages: list[Coverage | None] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    charts: list[Chart] = field(default_factory=list)
+
+
+def _model_of(problem: Problem[BootstrapSpec], design: Design) -> StatisticalModel:
+    spec, model = problem.spec, compile_model(problem, design.labellings)
+    check_joint_size(model)
+    if (
+        spec.shared
+        and spec.time
+        and spec.scheme in ("auto", "sieve")
+        and not model.equations.ode.rates
+    ):
+        raise InputError(
+            "time: series with shared parameters cannot be resampled together. Use cluster."
+        )
+    return model
+
+
 class Bootstrapper:
     def __init__(self, problem: Problem[BootstrapSpec]) -> None:
-        spec, model = problem.spec, problem.equations
+        spec, equations = problem.spec, problem.equations
         if spec.scheme not in ("auto", *SCHEMES):
             raise InputError(f"scheme: {unknown_choice(spec.scheme, ('auto', *SCHEMES))}")
         self.spec, self.design = spec, Design.of(problem)
-        add_fitted_law(model.scope, spec.distribution)
+        add_fitted_law(equations.scope, spec.distribution)
         statistics = problem.statistics(spec.statistics)
-        fits = bool(model.responses or model.ode.rates or not statistics and model.definitions)
+        fits = bool(
+            equations.responses or equations.ode.rates or not statistics and equations.definitions
+        )
         defined = {
             name: each
             for name, each in statistics.items()
-            if fits and each.names and each.names <= set(model.unknowns)
+            if fits and each.names and each.names <= set(equations.unknowns)
         }
         statistics = {name: each for name, each in statistics.items() if name not in defined}
         if not (fits or statistics):
             raise InputError(
                 "statistics: say what to estimate, such as m: mean(x), or give a model to fit."
             )
+        if not fits and (idle := spec.keys_of_a_model):
+            raise InputError(f"{idle[0]}: it applies to a fitted model, and there is none.")
         for name, statistic in statistics.items():
             with located(f"statistics.{name}"):
                 check_statistic(statistic, problem)
+                statistics[name] = allowing_for_censoring(
+                    statistic, equations.scope, spec.distribution
+                )
         statistics |= fitted_arguments(statistics)
-        self.models = ModelSamples(problem, self.design, defined) if fits else None
-        self.groups = self.models.fitting.data.groups if self.models else self.design.groups
+        equations.definitions |= defined
+        self.model = _model_of(problem, self.design) if fits else None
+        self.view = CurveView(spec, self.model) if self.model else None
+        self.groups = self.model.data.groups if self.model else self.design.groups
         samples = StatisticSamples(problem, self.design, statistics)
         self.notes = samples.notes
         self.order = {name: place for place, name in enumerate(statistics)}
@@ -91,11 +133,7 @@ class Bootstrapper:
                 raise InputError(NO_ROWS)
             return Task(Analysis(self.spec, sample), groups)
         except InputError as error:
-            if (
-                len(self.groups) == 1
-                or self.spec.shared
-                or str(error).startswith(("scheme", "interval", "distribution"))
-            ):
+            if len(self.groups) == 1 or self.spec.shared or isinstance(error, SettingError):
                 raise
             self.refused += [
                 Row(group, Estimate.withheld(name, str(error)))
@@ -103,37 +141,53 @@ class Bootstrapper:
             ]
             return None
 
-    def run(self, executor: Executor) -> Findings:
-        rows: list[Row] = []
-        fitted: list[tuple[ModelSample, Task]] = []
-        for sample in self.models.samples(executor) if self.models else ():
-            groups = [
-                g
-                for g, each in zip(sample.groups, sample.fitted, strict=True)
-                if each.verdict[0] != NOT_ESTIMABLE
-            ]
-            if sample.refits is None:
-                rows += with_fit_verdicts(sample.groups, sample.fitted, [])
-            elif task := self._task(groups, sample.refits.names, sample.refits):
-                fitted.append((sample, task))
-        tasks = [*(task for _, task in fitted), *self.tasks]
-        outcomes = list(executor.map_nested(Task.run, tasks, "Resampling"))
-
+    def _resample_model(self, model: StatisticalModel, executor: Executor) -> _ModelOutcome:
+        spec = self.spec
+        model, fits = fit_model(model, SearchSettings(spec.seed, spec.search_N), executor)
+        uncertainties = [Uncertainty.of(model, fit, spec.level, by_cluster=False) for fit in fits]
+        # Resampling cannot show that a quantity is unbounded, but its profile can.
+        analyses = [
+            analyse(model, each, Profiles.WHERE_FRAGILE, executor) for each in uncertainties
+        ]
+        view = CurveView(spec, model)
+        outcome = _ModelOutcome(
+            notes=[*model.data.notes, *weighting_notes(model), *noise_notes(model, uncertainties)]
+        )
+        pending = []
+        for part in (part for analysis in analyses for part in analysis.parts()):
+            entries = list(part.entries())
+            kept = [entry for entry in entries if entry.estimate.verdict[0] != NOT_ESTIMABLE]
+            if not kept:
+                outcome.rows += with_fit_verdicts(entries, [])
+                continue
+            refits = refits_of(model, self.design, part, kept)
+            if task := self._task([entry.group for entry in kept], refits.names, refits):
+                pending.append((part, entries))
+                outcome.tasks.append(task)
         bands: dict[int, Band] = {}
-        for (sample, _), (found, resampled, _) in zip(fitted, outcomes, strict=False):
-            assert self.models and resampled.points is not None
-            rows += with_fit_verdicts(sample.groups, sample.fitted, found)
-            bands |= self.models.bands(sample, resampled.points)
-        rows += [*(row for found, _, _ in outcomes[len(fitted) :] for row in found), *self.refused]
+        results = executor.map_nested(Task.run, outcome.tasks, "Resampling")
+        for (part, entries), (found, resampled, coverage) in zip(pending, results, strict=True):
+            assert resampled.points is not None
+            outcome.rows += with_fit_verdicts(entries, found)
+            outcome.coverages.append(coverage)
+            bands |= resampled_bands(view, part, resampled.points)
+        outcome.tables = ({"curve": view.band_table(bands)} if bands else {}) | model.data.tables
+        outcome.charts = curve_charts(view, bands, analyses)
+        return outcome
+
+    def run(self, executor: Executor) -> Findings:
+        outcome = self._resample_model(self.model, executor) if self.model else _ModelOutcome()
+        rows, coverages = outcome.rows, outcome.coverages
+        for found, _, coverage in executor.map_nested(Task.run, self.tasks, "Resampling"):
+            rows += found
+            coverages.append(coverage)
+        rows += self.refused
         rows.sort(key=lambda row: (row.group, self.order.get(row.estimate.name, -1)))
-        findings = self._findings(rows, tasks)
-        if self.models:
-            findings.notes[:0] = self.models.fitting.data.notes
-            view, values = self.models.view, self.models.fitted
-            findings.charts += curve_charts(view, bands, values)
-            findings.tables |= {"curve": view.band_table(bands)} if bands else {}
-            findings.tables |= self.models.fitting.data.tables
-        for coverage in [each for _, _, each in outcomes if each][:1]:
+        findings = self._findings(rows, [*outcome.tasks, *self.tasks])
+        findings.notes[:0] = outcome.notes
+        findings.tables |= outcome.tables
+        findings.charts += outcome.charts
+        if coverage := next(filter(None, coverages), None):
             findings.notes.append(f"The process assumed for the coverage: {coverage.process}")
             findings.charts += charts.coverage_charts(findings.tables["coverage"], self.spec.level)
         return findings
@@ -143,7 +197,10 @@ class Bootstrapper:
 
     def _findings(self, rows: list[Row], tasks: list[Task]) -> Findings:
         spec = self.spec
-        estimates = stacked([estimate_columns([row.estimate], [self._label(row)]) for row in rows])
+        collected = rows_for(self.model) if self.model else EstimateRows(self.groups.labels)
+        for row in rows:
+            collected.add([row.estimate], row.group)
+        estimates = collected.table()
         reasons = list(
             dict.fromkeys(reason for task in tasks[:3] for reason in task.analysis.plan.reasons)
         )

@@ -38,10 +38,10 @@ def series_charts(analysis: Analysis) -> list[Chart]:
     time = np.arange(1.0, size + 1) if sample.structure.time is None else sample.structure.time
     series = dependent_series(sample, analysis.influence, setting.basis)[0, :_MOST_ROWS]
     length = setting.block_length
-    if not isinstance(plan.scheme, schemes.Blocks):
+    if not plan.scheme.has_blocks:
         length = int(np.clip(2 * automatic_block_length(series), 2, max(size // 4, 2)))
     random, shown = generator(spec.seed, "example"), thinned(size, 2000)
-    raw = replace(setting, baseline=None, block_length=length)
+    raw = replace(setting, keeps_baseline=False, block_length=length)
     examples = {
         "Data": sample.values[0],
         "Rows drawn one by one": sample.values[0, random.integers(size, size=size)],
@@ -102,7 +102,7 @@ def _width_chart(analysis: Analysis, chosen: int) -> Chart:
     )
     widths = np.abs(np.subtract(*analysis.original.natural(0, analysis.estimates[0] + margins)))
     layers = [Layer("line", lengths, widths, role="result"), Layer("points", lengths, widths)]
-    if isinstance(analysis.plan.scheme, schemes.Blocks):
+    if analysis.plan.scheme.has_blocks:
         layers.append(Layer("vline", [chosen], label="Length used", role="reference"))
     panel = Panel(
         "Block length", f"Interval width for {analysis.original.names[0]}", layers, log_x=True

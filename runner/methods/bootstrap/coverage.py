@@ -13,10 +13,9 @@ from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution import SERIAL, Block, Executor, cut, generator
 from runner.execution.arrays import Array
-from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.plan import make_plan
-from runner.methods.bootstrap.statistics import Statistics
+from runner.methods.bootstrap.scheme import Scheme
 
 INNER_RESAMPLES = 999
 _FAMILIES = ("normal", "lognormal", "gamma", "weibull", "gumbel")
@@ -50,14 +49,14 @@ def _best_family(values: Array) -> str | None:
     return best if best and fits[best] >= _LEAST_FIT else None
 
 
-def _world(analysis: Analysis) -> tuple[schemes.Scheme, str]:
+def _world(analysis: Analysis) -> tuple[Scheme, str]:
     """The process is chosen from the data alone, so that a poor scheme is found out."""
     spec, sample = analysis.spec, analysis.original
     changes: dict[str, object] = {"scheme": "auto", "block_length": None, "detrend": "auto"}
     structure = sample.structure
     if structure.time is None and analysis.plan.is_serial:
-        changes["scheme"] = "sieve"
-    elif isinstance(sample, Statistics) and len(sample.values) == 1 and structure.is_plain:
+        changes["scheme"] = "sieve" if sample.has_residuals else "circular"
+    elif not sample.trend and len(sample.values) == 1 and structure.is_plain:
         changes["distribution"] = spec.distribution or _best_family(sample.values[0])
     plan = make_plan(spec.model_copy(update=changes), sample, analysis.influence)
     return plan.scheme, " ".join(
@@ -67,7 +66,7 @@ def _world(analysis: Analysis) -> tuple[schemes.Scheme, str]:
 
 def _trials(
     resampled: Resampled,
-    world: schemes.Scheme,
+    world: Scheme,
     levels: Array,
     stream: tuple[int, ...],
     block: Block,

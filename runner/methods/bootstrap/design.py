@@ -18,9 +18,10 @@ from runner.formula.reducers import REDUCERS
 from runner.formula.tree import Node, find, rewrite, variable, walk
 from runner.methods.bootstrap.resamples import Structure
 from runner.methods.bootstrap.statistics import Statistics
+from runner.model.equations import FITTED
 from runner.model.problem import Problem
 from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
-from runner.model.scope import Scope
+from runner.model.scope import Scope, is_side
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def check_statistic(statistic: Node, problem: Problem[BootstrapSpec]) -> None:
         raise InputError(
             f"'{name}' is not fixed. A statistic uses either columns or fitted parameters."
         )
+    if FITTED.value in statistic.names:
+        raise InputError("'fitted' is a model's own value, for sigma and weights.")
     if find("over_time", statistic):
         raise InputError("a time reducer needs method: simulate.")
 
@@ -186,6 +189,8 @@ class StatisticSamples:
     def _add(self, name: str, statistic: Node) -> None:
         spec, design = self.problem.spec, self.design
         columns = {key: values for key, values in self.columns.items() if key in statistic.names}
+        censored = self.problem.equations.scope.censored
+        readings = {key: each for key, each in columns.items() if not is_side(key)}
         serial = bool(spec.time or spec.block_length) or spec.scheme not in (
             "auto",
             "iid",
@@ -196,12 +201,17 @@ class StatisticSamples:
         if (
             not serial
             and name in spec.statistics
-            and _are_separate(spec.statistics[name], columns, spec.paired)
+            and _are_separate(spec.statistics[name], readings, spec.paired)
         ):
             self.notes.append(
-                f"{' and '.join(columns)} were taken as separate samples, not as pairs (see "
+                f"{' and '.join(readings)} were taken as separate samples, not as pairs (see "
                 "paired)."
             )
+            if len(readings) < len(columns):
+                raise InputError(
+                    f"statistics.{name}: separate samples with censored readings must stand in one "
+                    'column, as in mean(x, where=site == "A") - mean(x, where=site == "B").'
+                )
             statistic, columns, rows, arms = _side_by_side(
                 spec.statistics[name], self.problem.equations.scope, columns
             )
@@ -223,7 +233,7 @@ class StatisticSamples:
         columns = {key: values[rows] for key, values in columns.items()}
         found = None if serial or self._counts_rows(name) else _arms(statistic, columns, rows.size)
         # Each column of a series has its own dynamics, and each of a sample its own distribution.
-        own = frozenset(columns) if spec.time or spec.distribution else None
+        own = frozenset(columns) if spec.time or spec.distribution or censored else None
         key = (kept.tobytes(), found if found is None else found.tobytes(), own)
         formulas, known, _, _ = self.sets.setdefault(key, ({}, {}, rows, found))
         formulas[name] = statistic

@@ -19,7 +19,7 @@ from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS, QUANTILE, between
 from runner.formula.tree import ONE, Node, find, replace, variable
 from runner.methods.bootstrap.plan import Plan
-from runner.methods.bootstrap.schemes import Iid, Urn
+from runner.methods.bootstrap.scheme import Urn
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.statistic import OfSums, is_row_level
 
@@ -43,10 +43,11 @@ def _whole_resamples(
     plan: Plan, studentize: bool, random: np.random.Generator, block: Block
 ) -> Draws:
     studentize &= block.start < plan.sample.most_studentized
-    estimates, influence, points = plan.sample.evaluate(
-        plan.scheme.draw(random, block.size), studentize
-    )
-    return Draws(estimates, plan.scheme.variance(influence) if influence else None, points)
+    sample, scheme = plan.sample, plan.scheme
+    outcome = sample.evaluate(scheme.draw(random, block.size), studentize)
+    estimates, influence, points = sample.with_outside_error(outcome, random)
+    variances = scheme.variance(influence) + sample.outside_variance if influence else None
+    return Draws(estimates, variances, points)
 
 
 class _Sums:
@@ -71,7 +72,7 @@ class _Sums:
             self.pairs = list(dict.fromkeys(pairs))
         urns = plan.scheme.urns(columns - self.centres[:, None])
         self.strata = [[self._prepared(*urn) for urn in stratum] for stratum in urns or ()]
-        self.counts_units = isinstance(plan.scheme, Iid) or sample.structure.cluster is not None
+        self.counts_units = plan.scheme.is_iid or sample.structure.cluster is not None
 
     def _prepared(self, table: Array, draws: int) -> tuple[Array, Urn]:
         """A column that is a multiple of another need not be summed again."""
@@ -152,12 +153,12 @@ def _choose(plan: Plan, total: int, studentize: bool) -> tuple[Engine, int]:
     """The engine, and its resamples per block."""
     sample, scheme = plan.sample, plan.scheme
     size = sample.structure.size
-    if isinstance(sample, Statistics) and scheme.setting.baseline is None:
+    if isinstance(sample, Statistics) and not scheme.setting.keeps_baseline:
         leaves = find("reduce", *sample.formulas.values())
         of_one_column = (
             len({leaf.args[:2] for leaf in leaves}) == 1 and leaves[0].args[0] is ALL_ROWS
         )
-        plain = type(scheme) is Iid and sample.structure.strata is None and not studentize
+        plain = scheme.is_iid and sample.structure.strata is None and not studentize
         if (
             plain
             and of_one_column

@@ -1,5 +1,6 @@
 """Statistics of a distribution that is fitted afresh to each resample."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,56 +11,70 @@ from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.functions import UserFunction
 from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import Node, find
+from runner.formula.tree import Node, walk
 from runner.model.scope import Scope
 
 
 @dataclass(frozen=True)
-class _LawFit:
-    """A reducer whose value has the arguments on its first axis."""
+class LawFit:
+    """A reducer whose value has the arguments on its first axis. Values may come with sides."""
 
     family: str
+    sides: tuple[int, ...] = ()
 
-    def __call__(self, condition: Array, values: Array) -> Array:
-        likelihood, samples = maximum_likelihood(self.family), np.atleast_2d(values)
+    def __call__(self, condition: Array, *readings: Array) -> Array:
+        likelihood = maximum_likelihood(self.family, self.sides)
+        samples = [np.atleast_2d(each) for each in np.broadcast_arrays(*readings)]
         if np.all(condition):
-            fits = likelihood.fit(samples)
+            fits = likelihood.fit(*samples)
         else:
-            kept = np.broadcast_to(condition != 0, samples.shape)
+            kept = np.broadcast_to(condition != 0, samples[0].shape)
             fits = np.hstack(
-                [likelihood.fit(row[None, rows]) for row, rows in zip(samples, kept, strict=True)]
+                [
+                    likelihood.fit(*(each[[place]][:, rows] for each in samples))
+                    for place, rows in enumerate(kept)
+                ]
             )
-        return fits.reshape(len(fits), *values.shape[:-1], 1)
+        return fits.reshape(len(fits), *readings[0].shape[:-1], 1)
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """One argument of the fitted law, by its place, or one of its quantiles."""
-
-    family: str
-    argument: int | None = None
-    probability: float = 0.5
+class _Argument:
+    place: int
 
     def __call__(self, fits: Array) -> Array:
-        if self.argument is not None:
-            return fits[self.argument]
-        names, result = maximum_likelihood(self.family).names, np.full(fits.shape[1:], np.nan)
-        probability = np.array(self.probability)
-        for place, arguments in enumerate(fits.reshape(len(fits), -1).T.tolist()):
-            try:
-                law = FAMILIES[self.family].forms[0](**dict(zip(names, arguments, strict=True)))
-            except InputError:
-                continue
-            result.flat[place] = law.quantile(probability)
-        return result
+        return fits[self.place]
 
 
-def _read(values: Node, reading: _Reading) -> Node:
+@dataclass(frozen=True)
+class _Quantiles:
+    """Of each fitted law, on the last axis."""
+
+    family: str
+    probabilities: tuple[float, ...]
+
+    def __call__(self, fits: Array) -> Array:
+        family, probabilities = FAMILIES[self.family], np.array(self.probabilities)
+        result = np.full((fits[0].size, probabilities.size), np.nan)
+        for row, arguments in zip(result, fits.reshape(len(fits), -1).T.tolist(), strict=True):
+            with suppress(InputError):
+                law = family.forms[0](**dict(zip(family.estimates, arguments, strict=True)))
+                row[:] = law.quantile(probabilities)
+        return result.reshape(*fits.shape[1:-1], -1)
+
+
+def quantiles_of(fit: Node, *probabilities: float) -> Node:
     return Node(
-        "user",
-        (Node("reduce", (ALL_ROWS, values), _LawFit(reading.family)),),
-        UserFunction(reading.family, reading),
+        "user", (fit,), UserFunction(fit.value.family, _Quantiles(fit.value.family, probabilities))
     )
+
+
+def arguments_of(fit: Node) -> dict[str, Node]:
+    names = FAMILIES[fit.value.family].estimates
+    return {
+        name: Node("user", (fit,), UserFunction(fit.value.family, _Argument(place)))
+        for place, name in enumerate(names)
+    }
 
 
 def add_fitted_law(scope: Scope, distribution: str | None) -> None:
@@ -75,23 +90,15 @@ def add_fitted_law(scope: Scope, distribution: str | None) -> None:
             raise InputError(
                 "write return_level(x, period) with a period above 1, or fitted_quantile(x, p)."
             )
-        return _read(
-            call.args[0], _Reading(maximum_likelihood(distribution).family.name, None, probability)
-        )
+        fit = LawFit(maximum_likelihood(distribution).family.name)
+        return quantiles_of(Node("reduce", (ALL_ROWS, call.args[0]), fit), probability)
 
     scope.macros |= {"return_level": quantile, "fitted_quantile": quantile}
 
 
 def fitted_arguments(statistics: dict[str, Node]) -> dict[str, Node]:
     """The arguments of the law that the statistics fit, if they fit one."""
-    fits = [
-        node for node in find("reduce", *statistics.values()) if isinstance(node.value, _LawFit)
-    ]
+    fits = [node for node in walk(*statistics.values()) if isinstance(node.value, LawFit)]
     if len(fits) != 1:
         return {}
-    family = fits[0].value.family
-    names = maximum_likelihood(family).names
-    return {
-        f"{family}.{name}": _read(fits[0].args[1], _Reading(family, place))
-        for place, name in enumerate(names)
-    }
+    return {f"{fits[0].value.family}.{name}": each for name, each in arguments_of(fits[0]).items()}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from runner.execution import Executor
+from runner.inference.analysis import Entry
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.coverage import Coverage, measure_coverage
 from runner.methods.bootstrap.intervals import Bootstrapped
@@ -14,6 +15,7 @@ from runner.methods.bootstrap.verdicts import judge
 from runner.results.findings import CAUTION, NOT_ESTIMABLE, Estimate
 
 _CALIBRATION_DATA_SETS = 1000
+_NOTABLE_SHORTFALL = 0.02
 
 
 @dataclass
@@ -36,7 +38,9 @@ class Task:
     def run(self, executor: Executor) -> tuple[list[Row], Resampled, Coverage | None]:
         spec, stream = self.analysis.spec, (max(self.groups) + 1,)
         resampled = self.analysis.run(spec.draws, stream, executor)
-        data_sets = spec.check_coverage or _CALIBRATION_DATA_SETS * (spec.interval == "calibrated")
+        data_sets = spec.check_coverage or (
+            _CALIBRATION_DATA_SETS if spec.interval == "calibrated" else 0
+        )
         coverage = measure_coverage(resampled, data_sets, stream, executor) if data_sets else None
         return (
             [self._row(resampled, quantity, coverage) for quantity in self.analysis.quantities],
@@ -73,7 +77,7 @@ class Task:
             ]
             if (
                 method != "calibrated"
-                and shares[headline] + 2 * errors[headline] < spec.level - 0.02
+                and shares[headline] + 2 * errors[headline] < spec.level - _NOTABLE_SHORTFALL
             ):
                 fix = (
                     "Use interval: calibrated."
@@ -86,10 +90,10 @@ class Task:
         return row
 
 
-def with_fit_verdicts(groups: list[int], fitted: list[Estimate], rows: list[Row]) -> list[Row]:
+def with_fit_verdicts(entries: list[Entry], rows: list[Row]) -> list[Row]:
     """What the fit cannot determine stays undetermined, and its cautions carry over."""
     remaining, merged = iter(rows), []
-    for group, estimate in zip(groups, fitted, strict=True):
+    for group, _, _, estimate in entries:
         if estimate.verdict[0] == NOT_ESTIMABLE:
             merged.append(Row(group, estimate))
             continue

@@ -8,31 +8,19 @@ import numpy as np
 
 from runner.config.keys.bootstrap import BootstrapSpec
 from runner.distributions.distribution import Distribution
-from runner.distributions.family import make_distribution
-from runner.distributions.fitting import maximum_likelihood
-from runner.errors import InputError
+from runner.errors import InputError, SettingError
 from runner.execution.arrays import Array
-from runner.formula.reducers import ALL_ROWS, SUM
-from runner.formula.tree import ONE, Node, substitute, variable
 from runner.inference.series import automatic_block_length, lag_one, polynomial_basis, without
-from runner.methods.bootstrap import schemes
-from runner.methods.bootstrap.refits import Refits
 from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
-from runner.methods.bootstrap.sample import Sample
-from runner.methods.bootstrap.schemes import SCHEMES, Scheme, Setting
-from runner.methods.bootstrap.statistics import Statistics
+from runner.methods.bootstrap.sample import Sample, Trend
+from runner.methods.bootstrap.scheme import Scheme, Setting
+from runner.methods.bootstrap.schemes import SCHEMES
 
 _DEGREES = {"none": 0, "linear": 1, "quadratic": 2, "cubic": 3}
 # A trend is removed only on evidence that slow wandering would rarely give.
 _TREND_T = 4.5
 LEAST_SERIES = 8
-_ROUND_THE_MEAN = (
-    schemes.Tapered,
-    schemes.Sieve,
-    schemes.Residuals,
-    schemes.Wild,
-    schemes.Decorrelated,
-)
+_BAD_FIT = 0.3
 
 
 @dataclass
@@ -45,7 +33,7 @@ class Plan:
 
     @property
     def is_serial(self) -> bool:
-        return isinstance(self.scheme, schemes.Blocks | schemes.Sieve)
+        return self.scheme.is_serial
 
 
 def _is_continuous(sample: Sample) -> bool:
@@ -64,23 +52,29 @@ def _survives_any_value(sample: Sample) -> bool:
 
 
 def _automatic_scheme(spec: BootstrapSpec, sample: Sample) -> tuple[str, str]:
-    structure, is_model = sample.structure, isinstance(sample, Refits)
+    structure, of_residuals = sample.structure, sample.trend and sample.has_residuals
     if structure.cluster is not None:
         return (
-            "wild" if is_model else "iid",
+            "wild" if of_residuals else "iid",
             f"rows with the same {spec.cluster} are not independent",
         )
     if spec.block_length:
         return "circular", "a block length was given"
     if structure.time is not None:
-        smooth = is_model or (_is_continuous(sample) and _survives_any_value(sample))
+        smooth = sample.has_residuals and (
+            sample.trend or (_is_continuous(sample) and _survives_any_value(sample))
+        )
         return (
             "sieve" if smooth else "circular",
             "the rows are a series, so neighbours may be alike",
         )
+    if not sample.has_residuals:
+        if sample.trend and structure.strata is None:
+            return "parametric", "its residuals cannot stand in for each other"
+        return "iid", "no time or cluster links the rows"
     if spec.distribution:
         return "parametric", "a distribution was named"
-    if is_model:
+    if sample.trend:
         return "wild", "the errors need not have equal variance"
     return "iid", "no time or cluster links the rows"
 
@@ -101,49 +95,8 @@ def _trend_degree(spec: BootstrapSpec, sample: Sample, time: Array) -> int:
     return 0
 
 
-def _as_summands(sample: Sample) -> Sample:
-    """Scaling a value is sound only for what is summed, so resample the summands themselves."""
-    if not isinstance(sample, Statistics):
-        return sample
-    formulas, columns = {}, dict[str, Array]()
-    for name, sums in zip(sample.names, sample.sums, strict=True):
-        if sums is None:
-            raise InputError(
-                f"scheme: this one rescales values, which suits means and moments but not '{name}'."
-            )
-        totals = {}
-        for total, summand in zip(sums.names, sums.summands, strict=True):
-            column = ONE if summand is ONE else variable(f"`summand {len(columns)}`")
-            if summand is not ONE:
-                columns[column.value] = sample.over_rows(summand)
-            totals[total] = Node("reduce", (ALL_ROWS, column), SUM)
-        formulas[name] = substitute(sums.formula, totals)
-    return Statistics(formulas, columns, sample.structure)
-
-
-def _law(spec: BootstrapSpec, sample: Sample, deviations: Array) -> tuple[Distribution, str]:
-    if isinstance(sample, Refits) and (spec.distribution or "normal").lower() == "normal":
-        dof = max(sample.structure.size - round(sample.leverage.sum()), 1)
-        sd = 1.0 if spec.sigma else float(np.sqrt((deviations**2).sum() / dof))
-        return make_distribution("normal", {"mean": 0.0, "sd": sd + 1e-300}), "normal errors"
-    if not spec.distribution:
-        raise InputError(
-            "distribution: scheme parametric needs a family, such as normal, gamma or gev."
-        )
-    if len(sample.values) != 1:
-        raise InputError(
-            "scheme: parametric fits a distribution to one column. For several, use decorrelated."
-        )
-    values, column = deviations[0], "residuals"
-    if isinstance(sample, Statistics):
-        values, column = sample.values[0], sample.columns[0]
-    arguments = maximum_likelihood(spec.distribution).fit_column(values, column)
-    listed = ", ".join(f"{key} {value:.4g}" for key, value in arguments.items())
-    return make_distribution(spec.distribution, arguments), f"{spec.distribution} ({listed})"
-
-
 def _fits_badly(law: Distribution, values: Array) -> bool:
-    """By the Cramér-von Mises statistic, which a fitted family seldom takes above 0.3."""
+    """By the Cramér-von Mises statistic, which a fitted family seldom takes above _BAD_FIT."""
     size = len(values)
     shares = (
         np.searchsorted(law.from_uniform((np.arange(10_000) + 0.5) / 10_000), np.sort(values))
@@ -151,11 +104,11 @@ def _fits_badly(law: Distribution, values: Array) -> bool:
     )
     return (
         np.unique(values).size > size / 2
-        and ((shares - (np.arange(size) + 0.5) / size) ** 2).sum() > 0.3
+        and ((shares - (np.arange(size) + 0.5) / size) ** 2).sum() > _BAD_FIT
     )
 
 
-def _block_length(spec: BootstrapSpec, series: Array, name: str) -> tuple[int, str]:
+def _block_length(spec: BootstrapSpec, series: Array, kind: type[Scheme]) -> tuple[int, str]:
     size = series.shape[-1]
     if spec.block_length:
         if 2 * spec.block_length > size:
@@ -164,113 +117,129 @@ def _block_length(spec: BootstrapSpec, series: Array, name: str) -> tuple[int, s
                 f"would hardly differ. Use at most {size // 2}, or auto."
             )
         return spec.block_length, f"The block length was {spec.block_length}."
-    length = max(automatic_block_length(each, name == "stationary") for each in series)
+    length = max(automatic_block_length(each, kind.lengths_vary) for each in series)
     # That rule is tuned for a variance; a studentized interval covers better with longer blocks.
     doubled = spec.interval in ("auto", "studentized", "calibrated")
-    length = int(np.clip(np.ceil(length * (1 + doubled)), 1, max(size // 4, 1)))
+    length = int(np.clip(np.ceil(2 * length if doubled else length), 1, max(size // 4, 1)))
     return (
         length,
-        f"The block length, {length}, was {'twice ' * doubled}that of Politis and White 2004.",
+        f"The block length, {length}, was {'twice that' if doubled else 'that'} of Politis and "
+        "White 2004.",
     )
 
 
 def dependent_series(sample: Sample, influence: Influence, basis: Array) -> Array:
     """The series whose autocorrelation bears on the estimates."""
     series = np.nan_to_num(influence.series[:, 0])
-    return series if isinstance(sample, Refits) else without(basis, series)
+    return series if sample.trend else without(basis, series)
 
 
-def _check_structure(spec: BootstrapSpec, sample: Sample, name: str) -> None:
+def _check_scheme(spec: BootstrapSpec, sample: Sample, name: str) -> None:
     kind, structure = SCHEMES[name], sample.structure
-    if structure.cluster is not None and kind not in (schemes.Iid, schemes.Wild):
-        raise InputError(f"scheme: {name} cannot keep clusters together. Use auto, iid or wild.")
-    if structure.strata is not None and (kind.generates or issubclass(kind, schemes.Blocks)):
-        raise InputError(
+    if structure.cluster is not None and not kind.keeps_clusters:
+        raise SettingError(f"scheme: {name} cannot keep clusters together. Use auto, iid or wild.")
+    if structure.strata is not None and not kind.keeps_strata:
+        raise SettingError(
             f"scheme: {name} works on one series or sample. Use group rather than strata."
         )
-    if (
-        issubclass(kind, schemes.Blocks | schemes.Sieve)
-        and structure.size < LEAST_SERIES
-        and not spec.block_length
-    ):
+    if sample.trend and not kind.suits_models:
+        raise SettingError(f"scheme: {name} is for statistics of several columns, not a model.")
+    if not (sample.has_residuals or kind.moves_rows or (kind.needs_law and sample.trend)):
+        data = "censored readings" if sample.is_censored else "this likelihood"
+        raise SettingError(
+            f"scheme: {name} works on deviations, which do not suit {data}. Use auto or iid."
+        )
+    if not sample.has_residuals and spec.detrend not in ("auto", "none"):
+        raise SettingError("detrend: a trend cannot be taken out of counts or censored readings.")
+    if spec.block_length and not kind.has_blocks:
+        raise SettingError(f"block_length: scheme {name} has no blocks.")
+    if sample.trend and spec.distribution and not (kind.needs_law and sample.has_residuals):
+        raise SettingError(
+            "distribution: for a model, it is that of the residuals under scheme parametric. To "
+            "fit "
+            "by another, use likelihood."
+        )
+    if spec.distribution and not (kind.needs_law or sample.fits_a_law):
+        raise SettingError(
+            f"distribution: scheme {name} would not use it. Use scheme: parametric, or a statistic "
+            "such as fitted_quantile(x, p)."
+        )
+    if kind.is_serial and structure.size < LEAST_SERIES and not spec.block_length:
         raise InputError(
             f"A series needs at least {LEAST_SERIES} rows, but there are {structure.size}."
         )
+
+
+def _round_the_model(sample: Sample, trend: Trend, kind: type[Scheme]) -> Setting:
+    deviations = sample.values - trend.fitted
+    return Setting(
+        structure=sample.structure,
+        baseline=trend.fitted,
+        deviations=deviations - deviations.mean() if kind.has_blocks else deviations,
+        keeps_baseline=sample.has_residuals and not kind.keeps_pairs,
+        basis=trend.basis,
+        leverage=trend.leverage,
+        simulate=trend.simulate,
+    )
+
+
+def _round_a_polynomial(sample: Sample, time: Array, degree: int, kind: type[Scheme]) -> Setting:
+    structure, basis = sample.structure, polynomial_basis(time, degree)
+    if degree and structure.cluster is not None:
+        raise InputError("detrend: a trend cannot be removed when clusters are resampled.")
+    parts = np.split(without(basis, sample.values), run_starts(structure.strata)[1:], axis=1)
+    deviations = np.hstack([part - part.mean(axis=1, keepdims=True) for part in parts])
+    return Setting(
+        structure=structure,
+        baseline=sample.values - deviations,
+        deviations=deviations,
+        keeps_baseline=bool(degree or kind.needs_baseline or sample.trend),
+        basis=basis,
+    )
 
 
 def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan:
     name, why = _automatic_scheme(spec, sample) if spec.scheme == "auto" else (spec.scheme, "")
     if name == "residual" and spec.block_length:
         name = "circular"
-    _check_structure(spec, sample, name)
+    _check_scheme(spec, sample, name)
     kind, structure, reasons, cautions = SCHEMES[name], sample.structure, [], []
-    if kind in (schemes.Tapered, schemes.Wild):
-        sample = _as_summands(sample)
+    sample = sample.for_rescaling() if kind.rescales else sample
     time = np.arange(structure.size, dtype=float) if structure.time is None else structure.time
-    is_blocks = issubclass(kind, schemes.Blocks)
 
-    if isinstance(sample, Refits) and not (is_blocks and spec.detrend == "none"):
-        if kind is schemes.Decorrelated:
-            raise InputError(
-                "scheme: decorrelated is for statistics of several columns, not a model."
-            )
-        baseline = None if kind is schemes.Iid else sample.fitted
-        setting = Setting(
-            structure, baseline, sample.values - sample.fitted, sample.basis, sample.leverage
-        )
-        if is_blocks:
-            setting = replace(setting, deviations=setting.deviations - setting.deviations.mean())
+    of_raw_response = kind.has_blocks and spec.detrend == "none" and sample.has_residuals
+    if sample.trend and not of_raw_response:
+        setting = _round_the_model(sample, sample.trend, kind)
+        if kind.has_blocks and setting.keeps_baseline:
             reasons.append("Blocks were of residuals, so the fitted trend stayed in place.")
     else:
-        degree = 0 if isinstance(sample, Refits) else _trend_degree(spec, sample, time)
-        if degree and structure.cluster is not None:
-            raise InputError("detrend: a trend cannot be removed when clusters are resampled.")
-        basis, strata = polynomial_basis(time, degree), run_starts(structure.strata)
-        deviations = without(basis, sample.values)
-        deviations = np.hstack(
-            [
-                part - part.mean(axis=1, keepdims=True)
-                for part in np.split(deviations, strata[1:], axis=1)
-            ]
-        )
-        centred = degree or issubclass(kind, _ROUND_THE_MEAN) or isinstance(sample, Refits)
-        setting = Setting(
-            structure, sample.values - deviations if centred else None, deviations, basis
-        )
+        degree = _trend_degree(spec, sample, time) if sample.has_residuals else 0
+        setting = _round_a_polynomial(sample, time, degree, kind)
         if degree:
-            trend = list(_DEGREES)[degree]
             reasons.append(
-                f"A {trend} trend was kept out of the resampling, so the estimates describe this "
-                "period."
+                f"A {list(_DEGREES)[degree]} trend was kept out of the resampling, so the "
+                "estimates describe this period."
             )
-        if isinstance(sample, Refits):
+        if sample.trend:
             cautions.append("Blocks of the raw response break up its trend. Leave detrend at auto.")
 
-    if is_blocks:
+    if kind.has_blocks:
         length, reason = _block_length(
-            spec, dependent_series(sample, influence, setting.basis), name
+            spec, dependent_series(sample, influence, setting.basis), kind
         )
         setting = replace(setting, block_length=length)
         reasons.append(reason)
-    if kind is schemes.Parametric:
-        law, described = _law(spec, sample, setting.deviations)
+    if kind.needs_law and not setting.simulate:
+        law, described = sample.fitted_law(spec.distribution, setting.deviations)
         setting = replace(setting, law=law)
-        if isinstance(sample, Statistics) and _fits_badly(law, sample.values[0]):
+        if not sample.trend and _fits_badly(law, sample.values[0]):
             cautions.append(
                 f"The {spec.distribution} distribution fits these data badly. Try another family."
             )
         reasons.append(f"The distribution was fitted by maximum likelihood: {described}.")
-    if kind is schemes.Iid and structure.cluster is not None:
-        kind = schemes.Clusters
-    scheme = kind(replace(setting, seed=spec.seed))
-    if isinstance(scheme, schemes.Sieve):
-        reasons.append(f"AIC chose an autoregression of order {scheme.process.order}.")
-        if scheme.process.is_at_limit:
-            cautions.append(
-                "The series wanders, or cycles, for so long that it may have a unit root or a "
-                "missed "
-                "trend or season. The interval assumes not, and is too short if it has."
-            )
-    within = " within each stratum" * (structure.strata is not None)
+    scheme = kind.of(replace(setting, seed=spec.seed))
+    within = "" if structure.strata is None else " within each stratum"
     lead = f"Scheme {name}: {scheme.summary}{within}{f', because {why}' if why else ''}."
-    return Plan(sample, name, scheme, [lead, *reasons], cautions)
+    return Plan(
+        sample, name, scheme, [lead, *reasons, *scheme.reasons()], cautions + scheme.cautions()
+    )

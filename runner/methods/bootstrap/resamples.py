@@ -74,6 +74,8 @@ class Influence(NamedTuple):
 
     series: Array
     weights: Array | None = None
+    # By quantity and resample, where a likelihood gives it.
+    model_variance: Array | None = None
 
     @property
     def terms(self) -> Array:

@@ -1,104 +1,26 @@
-"""Resampling schemes. To add one, write a class here and mark it with @scheme.
-
-A scheme draws resamples, and says how an estimate's variance follows from its influence values
-under the scheme's view of the data, which is what studentizing needs.
-"""
+"""The resampling schemes. To add one, write a class here and mark it with @scheme."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import abstractmethod
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
-from runner.distributions.distribution import Distribution
 from runner.execution.arrays import Array
 from runner.inference.series import lagged_products, window_sums, without
-from runner.methods.bootstrap.resamples import Influence, Resample, Structure, run_starts
+from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
+from runner.methods.bootstrap.scheme import (
+    SCHEMES,
+    Random,
+    Scheme,
+    Setting,
+    Urn,
+    scheme,
+    variance_between,
+)
 
-Random = np.random.Generator
-# A table of the sums over each unit that can be drawn, by column and unit, and how many to draw.
-Urn = tuple[Array, int]
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What a scheme works from."""
-
-    structure: Structure
-    # By column and row: what stays in place, and what is resampled round it.
-    baseline: Array | None
-    deviations: Array
-    # Orthonormal columns that were fitted to get the baseline.
-    basis: Array
-    # For a model: each row's leverage.
-    leverage: Array | None = None
-    block_length: int = 1
-    law: Distribution | None = None
-    seed: int = 0
-
-
-class Scheme(ABC):
-    summary = ""
-    # Whether its values are new ones, rather than the data's own.
-    generates = False
-
-    def __init__(self, setting: Setting) -> None:
-        self.setting, self.size = setting, setting.structure.size
-        self.strata = run_starts(setting.structure.strata)
-        # The places in a resample, padding included.
-        self.width = self.size
-
-    @abstractmethod
-    def draw(self, random: Random, count: int) -> Resample: ...
-
-    def variance(self, influence: Influence) -> Array:
-        """Of a resample's estimates, by quantity and resample."""
-        return _between(influence.terms, self.strata)
-
-    def observed_variance(self, influence: Influence) -> Array:
-        return self.variance(influence)
-
-    def urns(self, summands: Array) -> list[list[Urn]] | None:
-        """For each stratum, if a resample's sums are just sums of independent units."""
-        return None
-
-    def _of_rows(self, rows: Array, real: Array | None = None) -> Resample:
-        if self.setting.baseline is None:
-            return Resample(rows, None, real)
-        return self._of_deviations(self.setting.deviations.take(rows, axis=1))
-
-    def _of_deviations(self, deviations: Array) -> Resample:
-        assert self.setting.baseline is not None
-        return Resample(values=deviations + self.setting.baseline[:, None])
-
-
-SCHEMES: dict[str, type[Scheme]] = {}
-SchemeType = TypeVar("SchemeType", bound=type[Scheme])
-
-
-def scheme(*names: str) -> Callable[[SchemeType], SchemeType]:
-    def register(kind: SchemeType) -> SchemeType:
-        SCHEMES.update(dict.fromkeys(names, kind))
-        return kind
-
-    return register
-
-
-def _between(units: Array, strata: Array) -> Array:
-    """The variance of a sum of independent units (last axis), centred within strata."""
-    counts = np.diff(strata, append=units.shape[-1])
-    if len(strata) == 1:
-        squares = np.einsum("...n,...n->...", units, units) - units.sum(axis=-1) ** 2 / counts
-        return np.maximum(squares, 0) * counts / np.maximum(counts - 1, 1)
-    squares = (
-        np.add.reduceat(units**2, strata, axis=-1)
-        - np.add.reduceat(units, strata, axis=-1) ** 2 / counts
-    )
-    return (np.maximum(squares, 0) * counts / np.maximum(counts - 1, 1)).sum(axis=-1)
+__all__ = ["SCHEMES"]
 
 
 def _within(random: Random, starts: Array, size: int, count: int) -> Array:
@@ -113,9 +35,14 @@ def _within(random: Random, starts: Array, size: int, count: int) -> Array:
 @scheme("iid", "pairs")
 class Iid(Scheme):
     summary = "rows drawn with replacement (Efron 1979)"
+    moves_rows = keeps_pairs = keeps_clusters = keeps_strata = is_iid = True
+
+    @classmethod
+    def of(cls, setting: Setting) -> Scheme:
+        return cls(setting) if setting.structure.cluster is None else Clusters(setting)
 
     def draw(self, random: Random, count: int) -> Resample:
-        return self._of_rows(_within(random, self.strata, self.size, count))
+        return self.of_rows(_within(random, self.strata, self.size, count))
 
     def urns(self, summands: Array) -> list[list[Urn]] | None:
         return [[(part, part.shape[1])] for part in np.split(summands, self.strata[1:], axis=1)]
@@ -140,12 +67,14 @@ class Clusters(Scheme):
 
     def variance(self, influence: Influence) -> Array:
         terms = influence.terms
-        return _between(
+        return variance_between(
             terms.reshape(*terms.shape[:2], len(self.starts), -1).sum(axis=-1), self.cluster_strata
         )
 
     def observed_variance(self, influence: Influence) -> Array:
-        return _between(np.add.reduceat(influence.terms, self.starts, axis=-1), self.cluster_strata)
+        return variance_between(
+            np.add.reduceat(influence.terms, self.starts, axis=-1), self.cluster_strata
+        )
 
     def urns(self, summands: Array) -> list[list[Urn]] | None:
         totals = np.add.reduceat(summands, self.starts, axis=1)
@@ -156,6 +85,8 @@ class Clusters(Scheme):
 
 class Blocks(Scheme):
     """Blocks of equal length are laid end to end, and the last is cut short."""
+
+    is_serial = has_blocks = moves_rows = True
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -173,7 +104,7 @@ class Blocks(Scheme):
         return rows - self.size * (rows >= self.size)
 
     def draw(self, random: Random, count: int) -> Resample:
-        return self._of_rows(self._rows(random, count))
+        return self.of_rows(self._rows(random, count))
 
     def variance(self, influence: Influence) -> Array:
         sums = np.add.reduceat(influence.terms, np.arange(0, self.size, self.length), axis=-1)
@@ -224,6 +155,7 @@ class Circular(Blocks):
 @scheme("stationary")
 class Stationary(Circular):
     summary = "blocks of random length (the stationary bootstrap)"
+    lengths_vary = True
 
     def _rows(self, random: Random, count: int) -> Array:
         begins = random.random((count, self.size)) * self.length < 1
@@ -247,13 +179,15 @@ class Tapered(Stationary):
     """Paparoditis and Politis (2001), with their trapezoid, which rises over 43% of a block."""
 
     summary = "tapered blocks"
+    needs_baseline = rescales = True
+    moves_rows = lengths_vary = False
     _rows = Blocks._rows
 
     def draw(self, random: Random, count: int) -> Resample:
         middle = (np.arange(self.length) + 0.5) / self.length
         taper = np.minimum(np.minimum(middle, 1 - middle) / 0.43, 1)
         taper = np.resize(taper / np.sqrt(np.mean(taper**2)), self.size)
-        return self._of_deviations(
+        return self.of_deviations(
             self.setting.deviations.take(self._rows(random, count), axis=1) * taper
         )
 
@@ -268,7 +202,7 @@ def _signs(random: Random, shape: tuple[int, int]) -> Array:
 @scheme("sieve")
 class Sieve(Scheme):
     summary = "series simulated from a fitted autoregression (Bühlmann 1997)"
-    generates = True
+    generates = needs_baseline = is_serial = True
 
     def __init__(self, setting: Setting) -> None:
         from runner.methods.bootstrap.autoregression import fit_autoregression, most_order
@@ -281,13 +215,24 @@ class Sieve(Scheme):
         self.most_order = min(most_order(self.size), 2 * self.process.order + 3)
         self.lag_weights: Array | None = None
 
+    def reasons(self) -> list[str]:
+        return [f"AIC chose an autoregression of order {self.process.order}."]
+
+    def cautions(self) -> list[str]:
+        if not self.process.is_at_limit:
+            return []
+        return [
+            "The series wanders, or cycles, for so long that it may have a unit root or a missed "
+            "trend or season. The interval assumes not, and is too short if it has."
+        ]
+
     def draw(self, random: Random, count: int) -> Resample:
         if self.setting.leverage is None:
-            return self._of_deviations(self.process.simulate(random, count, self.warm_up))
+            return self.of_deviations(self.process.simulate(random, count, self.warm_up))
         # A model's innovations keep their places and get random signs, so their variance may vary.
         early = self.process.innovations[0, np.arange(-self.warm_up, 0) % (self.size // 2)]
         sizes = np.append(early, self.process.innovations[0])[None, :, None]
-        return self._of_deviations(self.process.run(sizes * _signs(random, (sizes.size, count))))
+        return self.of_deviations(self.process.run(sizes * _signs(random, (sizes.size, count))))
 
     def observed_variance(self, influence: Influence) -> Array:
         weights = (
@@ -320,6 +265,7 @@ class Sieve(Scheme):
 @scheme("residual")
 class Residuals(Scheme):
     summary = "residuals drawn with replacement round the fitted model"
+    needs_baseline = keeps_strata = True
 
     @cached_property
     def pool(self) -> Array:
@@ -333,7 +279,7 @@ class Residuals(Scheme):
         )
 
     def draw(self, random: Random, count: int) -> Resample:
-        return self._of_deviations(
+        return self.of_deviations(
             self.pool.take(_within(random, self.strata, self.size, count), axis=1)
         )
 
@@ -346,6 +292,7 @@ class Residuals(Scheme):
 @scheme("wild")
 class Wild(Scheme):
     summary = "each residual kept in its place and given a random sign (Wu 1986)"
+    needs_baseline = rescales = keeps_clusters = keeps_strata = True
     # Webb's (2023) six values: few clusters have too few patterns of signs alone.
     _VALUES = np.sqrt([0.5, 1, 1.5, 0.5, 1, 1.5]) * np.repeat([-1, 1], 3)
 
@@ -357,9 +304,9 @@ class Wild(Scheme):
 
     def draw(self, random: Random, count: int) -> Resample:
         if self.starts is None:
-            return self._of_deviations(self.sizes[:, None] * _signs(random, (count, self.size)))
+            return self.of_deviations(self.sizes[:, None] * _signs(random, (count, self.size)))
         factors = self._VALUES[random.integers(6, size=(count, len(self.starts)))]
-        return self._of_deviations(
+        return self.of_deviations(
             self.sizes[:, None] * np.repeat(factors, np.diff(self.starts, append=self.size), axis=1)
         )
 
@@ -369,7 +316,7 @@ class Wild(Scheme):
             if self.starts is None
             else np.add.reduceat(influence.terms, self.starts, axis=-1)
         )
-        return _between(terms, np.zeros(1, dtype=int))
+        return variance_between(terms, np.zeros(1, dtype=int))
 
     def observed_variance(self, influence: Influence) -> Array:
         """A row of high leverage hides its own error, and signs alone cannot bring that back."""
@@ -381,22 +328,39 @@ class Wild(Scheme):
 @scheme("parametric")
 class Parametric(Residuals):
     summary = "values simulated from the fitted distribution"
-    generates = True
+    generates = needs_law = True
+    keeps_strata = False
+
+    @classmethod
+    def of(cls, setting: Setting) -> Scheme:
+        return Simulated(setting) if setting.simulate else cls(setting)
 
     def draw(self, random: Random, count: int) -> Resample:
         assert self.setting.law is not None
         values = self.setting.law.draw(random, count * self.size).reshape(1, count, self.size)
         return (
-            Resample(values=values)
-            if self.setting.leverage is None
-            else self._of_deviations(values)
+            Resample(values=values) if self.setting.leverage is None else self.of_deviations(values)
         )
+
+
+class Simulated(Scheme):
+    summary = "data simulated from the fitted likelihood"
+    generates = needs_law = True
+
+    def draw(self, random: Random, count: int) -> Resample:
+        assert self.setting.simulate
+        return self.setting.simulate(random, count)
+
+    def variance(self, influence: Influence) -> Array:
+        assert influence.model_variance is not None
+        return influence.model_variance
 
 
 @scheme("decorrelated")
 class Decorrelated(Scheme):
     summary = "principal components resampled separately, and transformed back"
-    generates = True
+    generates = needs_baseline = True
+    suits_models = False
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -408,4 +372,4 @@ class Decorrelated(Scheme):
         drawn = [
             scores[random.integers(self.size, size=(count, self.size))] for scores in self.scores
         ]
-        return self._of_deviations(np.einsum("ck,kbn->cbn", self.back, drawn))
+        return self.of_deviations(np.einsum("ck,kbn->cbn", self.back, drawn))

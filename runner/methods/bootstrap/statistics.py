@@ -7,13 +7,27 @@ from functools import cached_property
 
 import numpy as np
 
+from runner.errors import SettingError
 from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, evaluate
 from runner.formula.reducers import ALL_ROWS, CENTRE, QUANTILE, SUM
-from runner.formula.tree import Node, apply, find, number, replace, rewrite, variable, walk
+from runner.formula.tree import (
+    ONE,
+    Node,
+    apply,
+    find,
+    number,
+    replace,
+    rewrite,
+    substitute,
+    variable,
+    walk,
+)
+from runner.methods.bootstrap.fitted_law import LawFit
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 from runner.methods.bootstrap.sample import Outcome, Sample
+from runner.model.scope import is_side
 from runner.model.statistic import OfSums, as_mean, as_sums, is_row_level
 
 _JACKKNIFE_GROUPS = 25
@@ -75,6 +89,9 @@ class Statistics(Sample):
         self.values = np.array([*columns.values()]).reshape(len(columns), structure.size)
         self.inputs = {**columns, ALL_ROWS.value: np.ones(structure.size)}
         self.program = Program([rewrite(formula, _masked) for formula in self._centred])
+        self.is_censored = any(map(is_side, columns))
+        self.fits_a_law = any(isinstance(each.value, LawFit) for each in walk(*formulas.values()))
+        self.has_residuals = not self.is_censored
         if not all(self._influences):
             self.most_studentized = 2000
 
@@ -174,3 +191,24 @@ class Statistics(Sample):
         present = inputs.pop(ALL_ROWS.value).ravel() > 0
         columns = {name: values[0, present] for name, values in inputs.items()}
         return Statistics(self.formulas, columns, self.structure.of_resample(resample))
+
+    def _law_is_of(self, deviations: Array) -> tuple[Array, str]:
+        return self.values[0], self.columns[0]
+
+    def for_rescaling(self) -> Statistics:
+        """Scaling a value is sound only for what is summed, so resample the summands themselves."""
+        formulas, columns = {}, dict[str, Array]()
+        for name, sums in zip(self.names, self.sums, strict=True):
+            if sums is None:
+                raise SettingError(
+                    "scheme: this one rescales values, which suits means and moments but not "
+                    f"'{name}'."
+                )
+            totals = {}
+            for total, summand in zip(sums.names, sums.summands, strict=True):
+                column = ONE if summand is ONE else variable(f"`summand {len(columns)}`")
+                if summand is not ONE:
+                    columns[column.value] = self.over_rows(summand)
+                totals[total] = Node("reduce", (ALL_ROWS, column), SUM)
+            formulas[name] = substitute(sums.formula, totals)
+        return Statistics(formulas, columns, self.structure)

@@ -4,9 +4,10 @@ import numpy as np
 
 from runner.errors import counted
 from runner.execution.arrays import Array
+from runner.formula.tree import is_internal
 from runner.inference.series import lag_one
-from runner.methods.bootstrap import schemes
 from runner.methods.bootstrap.analysis import Analysis, Resampled
+from runner.methods.bootstrap.censoring import judge_censoring
 from runner.methods.bootstrap.plan import dependent_series
 from runner.methods.bootstrap.resamples import run_starts
 from runner.results.findings import Estimate
@@ -14,6 +15,11 @@ from runner.results.findings import Estimate
 _LEAST_UNITS = 8
 _LEAST_EFFECTIVE_SIZE = 10
 _MOST_SKEWNESS = 2.0
+# The rows, for each unit of squared skewness, from which a mean is near enough to normal.
+_ROWS_FOR_SKEWNESS = 40
+# Lag-1 autocorrelations: below the first a short series is merely short, and below the second
+# an interval is under 5% too short.
+_WANDERING, _TRIVIAL = 0.3, 0.05
 # Independent rows show this much lag-1 autocorrelation, in standard errors, once in a thousand.
 _SERIAL_Z = 3.1
 
@@ -42,7 +48,7 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
         )
         return
     strata = len(run_starts(analysis.original.structure.strata))
-    if strata > 4 and type(analysis.plan.scheme) is schemes.Iid:
+    if strata > 4 and analysis.plan.scheme.is_iid:
         # Each stratum's resamples vary by (n - 1)/n of the truth, which matters when they are tiny.
         size = analysis.original.structure.size
         estimate.se *= np.sqrt(size / max(size - strata, 1))
@@ -78,6 +84,8 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
         )
         for caution in (*_few_units(analysis), *_skew(analysis, quantity)):
             estimate.caution(caution)
+    if analysis.statistics and analysis.statistics.is_censored:
+        judge_censoring(estimate, analysis.statistics, quantity)
     for caution in (*analysis.plan.cautions, *_dependence(analysis, quantity), *_gaps(analysis)):
         estimate.caution(caution)
 
@@ -95,7 +103,7 @@ def _has_no_spread(analysis: Analysis, method: str) -> bool:
 def _is_at_an_extreme(resampled: Resampled, quantity: int) -> bool:
     """A user's function may be a maximum too: most resamples tie with it, and none passes it."""
     analysis, each = resampled.analysis, resampled.quantities[quantity]
-    if isinstance(analysis.plan.scheme, schemes.Parametric) or not each.draws.size:
+    if analysis.plan.scheme.needs_law or not each.draws.size:
         return False
     at_an_end = each.estimate in (each.draws[0], each.draws[-1]) and not (
         each.proportion or each.quantile
@@ -107,9 +115,10 @@ def _is_at_an_extreme(resampled: Resampled, quantity: int) -> bool:
 
 def _few_units(analysis: Analysis) -> list[str]:
     structure, scheme = analysis.original.structure, analysis.plan.scheme
-    if isinstance(scheme, schemes.Blocks):
-        few = structure.size < 4 * scheme.length
-        return ["The blocks are so long that the series holds fewer than four. Shorten them."] * few
+    if scheme.has_blocks and structure.size < 4 * scheme.setting.block_length:
+        return ["The blocks are so long that the series holds fewer than four. Shorten them."]
+    if scheme.has_blocks or (scheme.generates and scheme.setting.simulate):
+        return []
     strata, unit = run_starts(structure.strata), "row"
     sizes = np.diff(strata, append=structure.size)
     if structure.cluster is not None:
@@ -129,18 +138,20 @@ def _few_units(analysis: Analysis) -> list[str]:
     fewest = int(
         min(sizes.min() if len(sizes) <= 4 else sizes.sum() if sizes.min() > 1 else 1, spare)
     )
+    if fewest >= _LEAST_UNITS:
+        return []
     return [
         f"With only {counted(fewest, unit)} to go on, beyond any fitted parameters, the interval "
         "is rough."
-    ] * (fewest < _LEAST_UNITS)
+    ]
 
 
 def _skew(analysis: Analysis, quantity: int) -> list[str]:
     scheme, size = analysis.plan.scheme, analysis.original.structure.size
-    fitted_law = isinstance(scheme, schemes.Parametric) and not (
+    fitted_law = scheme.needs_law and not (
         analysis.statistics and analysis.statistics.sums[quantity]
     )
-    if analysis.is_rough(quantity) or fitted_law:
+    if analysis.is_rough(quantity) or fitted_law or scheme.setting.simulate:
         return []
     sample, columns = analysis.statistics, scheme.setting.deviations
     if sample:
@@ -148,19 +159,19 @@ def _skew(analysis: Analysis, quantity: int) -> list[str]:
         columns = [
             row
             for name, row in zip(sample.columns, sample.values, strict=True)
-            if name in used and not name.startswith("`")
+            if name in used and not is_internal(name)
         ]  # type: ignore[assignment]
         if (sums := sample.sums[quantity]) and sum(bool(each.names) for each in sums.summands) == 1:
             columns = analysis.influence.series[quantity]
     strata = run_starts(analysis.original.structure.strata)[1:]
     parts = (part for column in columns for part in np.split(column, strata[:20]))
     skewness = max((abs(_skewness(part)) for part in parts), default=0.0)
-    evident = skewness > _MOST_SKEWNESS and size < 40 * skewness**2
+    if skewness <= _MOST_SKEWNESS or size >= _ROWS_FOR_SKEWNESS * skewness**2:
+        return []
     return [
         f"The data are very skewed (skewness {skewness:.1f}), so the interval may cover less than "
-        "it "
-        "says. Consider a median, a log scale, or check_coverage."
-    ] * bool(evident)
+        "it says. Consider a median, a log scale, or check_coverage."
+    ]
 
 
 def _skewness(values: Array) -> float:
@@ -178,13 +189,14 @@ def _dependence(analysis: Analysis, quantity: int) -> list[str]:
     r = lag_one(np.concatenate([part - part.mean() for part in parts]))
     if plan.is_serial:
         effective = structure.size * (1 - r) / (1 + r)
+        if effective >= _LEAST_EFFECTIVE_SIZE or r <= _WANDERING:
+            return []
         return [
             f"The series wanders so slowly (lag-1 autocorrelation {r:.2f}) that it is worth only "
             f"about {max(effective, 1):.0f} independent values. It may have a unit root or a "
-            "trend; "
-            "the interval may be too short."
-        ] * (effective < _LEAST_EFFECTIVE_SIZE and r > 0.3)
-    if r * np.sqrt(structure.size) < _SERIAL_Z or r < 0.05:
+            "trend; the interval may be too short."
+        ]
+    if r * np.sqrt(structure.size) < _SERIAL_Z or r < _TRIVIAL:
         return []
     alike = f"Neighbouring rows are alike (lag-1 autocorrelation {r:.2f})"
     if structure.time is not None:
@@ -201,13 +213,12 @@ def _gaps(analysis: Analysis) -> list[str]:
         return []
     steps = np.diff(time)
     gaps = np.flatnonzero(steps > 1.5 * np.median(steps[steps > 0])) if steps.any() else steps[:0]
-    cautions = ["Some rows share a time. If they are several series, set group or cluster."] * (
-        not steps.all()
-    )
+    cautions = []
+    if not steps.all():
+        cautions.append("Some rows share a time. If they are several series, set group or cluster.")
     if gaps.size:
         cautions.append(
             f"The series has {counted(gaps.size, 'gap')}, the first after {time[gaps[0]]:g}; the "
-            "rows "
-            "on either side were treated as neighbours. To keep stretches apart, use group."
+            "rows on either side were treated as neighbours. To keep stretches apart, use group."
         )
     return cautions

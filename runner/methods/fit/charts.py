@@ -4,8 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
-from runner.methods.fit.batch import Batch
-from runner.optimize.fit import Fitting
+from runner.execution.arrays import Array
+from runner.inference.analysis import Analysis
+from runner.inference.intervals import critical_value
 from runner.results.charts import Chart, Layer, Panel
 from runner.results.findings import NOT_ESTIMABLE
 
@@ -13,11 +14,14 @@ _MOST_PANELS = 9
 _MOST_POTENCIES = 60
 
 
-def search_charts(fitting: Fitting, batch: Batch, polished: bool) -> list[Chart]:
-    solution, coordinates = batch.fit.solution, fitting.form.coordinates
+def search_charts(analysis: Analysis, polished: bool) -> list[Chart]:
+    solution, layout = analysis.fit.solution, analysis.fit.layout
     last, before, layers = solution.history[-1], 0, []
-    if last.draws[0] == 1:
+    noise = analysis.fit.noise
+    # Other likelihoods are searched through a least-squares stand-in, which is nothing to show.
+    if last.draws[0] == 1 or (polished and not noise.is_least_squares):
         return []
+    cost_name = "SSE" if noise.is_least_squares else "deviance"
     for number, stage in enumerate(solution.history):
         draw, cost = stage.trace
         total = stage.draws[0] * stage.costs.shape[1]
@@ -34,15 +38,17 @@ def search_charts(fitting: Fitting, batch: Batch, polished: bool) -> list[Chart]
         before += total
     if polished and not solution.sampled:
         layers.append(Layer("hline", y=solution.best.cost[:1], label="Polished", role="reference"))
-    panel = Panel("Draws", "SSE", layers, log_x=True, log_y=bool(solution.best.cost[0] > 0))
-    charts = [Chart("search", "The lowest SSE found against the number of draws.", [panel])]
+    panel = Panel("Draws", cost_name, layers, log_x=True, log_y=bool(solution.best.cost[0] > 0))
+    charts = [
+        Chart("search", f"The lowest {cost_name} found against the number of draws.", [panel])
+    ]
     if last.costs.shape[1] == 1:
         return charts
     points, best = (
-        coordinates.natural(last.points[:, 0]),
-        coordinates.natural(solution.best.point[:, 0]),
+        layout.natural(last.points[:, 0]),
+        layout.natural(solution.best.point[:, 0]),
     )
-    names = [*coordinates.names, "SSE"]
+    names = [*layout.names, cost_name]
     points, best = np.vstack([points, last.costs]), np.append(best, solution.best.cost[0])
     pairs = list(combinations(range(max(len(names) - 1, 2)), 2))[:_MOST_PANELS]
     panels = [
@@ -60,11 +66,11 @@ def search_charts(fitting: Fitting, batch: Batch, polished: bool) -> list[Chart]
     return [*charts, Chart("replicates", caption, panels)]
 
 
-def profile_charts(batch: Batch) -> list[Chart]:
+def profile_charts(analysis: Analysis) -> list[Chart]:
     panels = []
-    critical = batch.uncertainty.critical[0]
-    for each in batch.inferences:
+    for each in analysis.inferences:
         if each.quantity.is_parameter and each.profile is not None:
+            critical = critical_value(analysis.uncertainty.level, each.base_error.dof[0])
             base, tau = np.column_stack([each.profile.path, [each.base[0], 0.0]])
             order = np.argsort(base)
             order = order[tau[order] < 2]
@@ -82,16 +88,16 @@ def profile_charts(batch: Batch) -> list[Chart]:
     return [Chart("profiles", caption, panels[:_MOST_PANELS], share_y=True)] if panels else []
 
 
-def potency_charts(fitting: Fitting, batches: list[Batch], index: int) -> list[Chart]:
-    estimates = [batch.inferences[index].estimate for batch in batches]
+def potency_charts(labels: Array, analyses: list[Analysis], index: int) -> list[Chart]:
+    estimates = [analysis.inferences[index].estimate for analysis in analyses]
     value, low, high, verdict = (
         np.concatenate([getattr(each, field) for each in estimates])
         for field in ("estimate", "ci_low", "ci_high", "verdict")
     )
-    labels = fitting.data.groups.labels[np.concatenate([batch.fit.groups for batch in batches])]
+    labels = labels[np.concatenate([analysis.fit.groups for analysis in analyses])]
     known = np.flatnonzero(verdict != NOT_ESTIMABLE)
     shown = known[np.argsort(value[known])][:_MOST_POTENCIES]
-    if not shown.size or batches[0].inferences[index].is_shared:
+    if not shown.size or analyses[0].inferences[index].is_shared:
         return []
     layer = Layer("ranges", value[shown], low[shown], high[shown], role="result")
     panel = Panel(

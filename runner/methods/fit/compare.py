@@ -1,5 +1,6 @@
-"""Compare models by AICc and, where one is a special case of the other, by the F test."""
+"""Compare models by AICc and, where one is a special case of the other, by a test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,122 +11,205 @@ from runner.config.keys.fit import Alternative, FitSpec
 from runner.errors import InputError
 from runner.execution import Executor
 from runner.execution.arrays import Array
+from runner.inference.uncertainty import Uncertainty
+from runner.methods.fit.criterion import criterion_name, log_likelihood, log_weights, sum_of_squares
 from runner.model.equations import Equations
-from runner.model.observations import observations
+from runner.model.noise import MU
 from runner.model.problem import Problem
-from runner.model.rows import Groups
 from runner.model.scope import located
-from runner.optimize.fit import Fit, Fitting
+from runner.model.statistical import StatisticalModel, compile_model
+from runner.optimize.fit import Fit, Optimizer, fitted_rows
+from runner.optimize.solve import SearchSettings
 
 MAIN = "main"
+# A model reproduces another if it misses that one's curve by this share of its misfit.
+_REPRODUCED = 1e-7
 
 
-def rival_fittings(
-    problem: Problem[FitSpec], main: Fitting, *labelled_by: Groups
-) -> dict[str, Fitting]:
+def rival_models(problem: Problem[FitSpec], main: StatisticalModel) -> dict[str, StatisticalModel]:
     spec, rivals = problem.spec, {}
-    if main.shared and spec.loss == "squared":
-        rivals["separate"] = replace(main, shared_names=())
+    if main.shared_names and spec.loss == "squared":
+        rivals["separate"] = main.separate()
     if spec.compare and spec.loss != "squared":
         raise InputError("compare: the F test and AICc need loss: squared.")
     for name, alternative in spec.compare.items():
         with located(f"compare.{name}"):
-            rivals[name] = _rival(problem, main, alternative, labelled_by)
+            rivals[name] = _rival(problem, main, alternative)
     return rivals
 
 
 def _rival(
-    problem: Problem[FitSpec],
-    main: Fitting,
-    alternative: Alternative,
-    labelled_by: tuple[Groups, ...],
-) -> Fitting:
+    problem: Problem[FitSpec], main: StatisticalModel, alternative: Alternative
+) -> StatisticalModel:
     spec = problem.spec
     lines, parameters = alternative.model or spec.model, spec.parameters | alternative.parameters
-    model = Equations(lines, parameters, problem.table, problem.equations.scope.functions)
-    for name in alternative.parameters.keys() & set(model.unused):
-        raise InputError(f"the model has no parameter '{name}'.")
-    data = observations(replace(problem, equations=model), *labelled_by)
-    if not np.array_equal(data.y, main.data.y):
-        raise InputError("models can only be compared on the same response and the same rows.")
-    inherited = [name for name in spec.shared if name in model.unknowns]
+    functions = problem.equations.scope.functions
+    equations = Equations(lines, parameters, problem.table, functions, is_fitted=True)
+    known = {*equations.unknowns, *equations.by_label.keys() & equations.scope.used}
+    inherited = [name for name in spec.shared if name in known]
     shared = inherited if alternative.shared is None else alternative.shared
-    return replace(main, model=model, data=data, shared_names=shared)
+    own = spec.model_copy(update={"shared": shared, "bmd": []})
+    rival = compile_model(replace(problem, spec=own, equations=equations))
+    if unused := alternative.parameters.keys() & set(equations.unused):
+        raise InputError(f"the model has no parameter '{min(unused)}'.")
+    if not np.array_equal(rival.data.y, main.data.y):
+        raise InputError("models can only be compared on the same response and the same rows.")
+    return rival
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Score:
+    """Arrays are by group or, when any of the models shares parameters, for all groups together."""
+
+    model: StatisticalModel
+    fitted: Array
+    unknowns: Array
+    # What the table shows; -2 log likelihood, up to a constant; and the unweighted SSE.
+    criterion: Array
+    deviance: Array
+    misfit: Array
+    # The overdispersion of counts, or of errors of a stated size.
+    dispersion: Array
 
 
 @dataclass(frozen=True)
-class _Score:
-    fitting: Fitting
-    # By group; or, when any of the models shares parameters, for all groups together.
-    sse: Array
-    unknowns: Array
-    fitted: Array
+class Comparison:
+    settings: SearchSettings
+    executor: Executor
+    # Whether there is one answer for all the groups.
+    pooled: bool
+
+    def _fits(self, model: StatisticalModel) -> list[Fit]:
+        return Optimizer(model, self.settings).fit_all(self.executor)
+
+    def _totals(self, model: StatisticalModel, by_fit: list[tuple[Fit, Array]]) -> Array:
+        totals = np.zeros(len(model.data.groups))
+        for fit, values in by_fit:
+            totals[fit.groups] = np.where(fit.failed, np.nan, values)
+        return totals.sum(keepdims=True) if self.pooled else totals
+
+    def score(self, model: StatisticalModel, fits: list[Fit] | None = None) -> _Score:
+        noise, data = model.noise, model.data
+        if self.pooled and model.layout.of_noise and not model.layout.shared:
+            model, fits = model.pooling_noise(), None
+        fits = fits or self._fits(model)
+
+        def totals(of_fit: Callable[[Fit], Array]) -> Array:
+            return self._totals(model, [(fit, of_fit(fit)) for fit in fits])
+
+        errors = {id(fit): Uncertainty.of(model, fit, 0.95, by_cluster=False) for fit in fits}
+        rows, fitted = totals(lambda fit: fit.rows), fitted_rows(model, fits)
+        unknowns = totals(lambda fit: errors[id(fit)].unknowns / fit.together).round()
+        shown = totals(lambda fit: fit.solution.best.cost)
+        deviance, dispersion = -2 * totals(log_likelihood), np.ones(len(rows))
+        if noise.is_least_squares:
+            shown = totals(sum_of_squares)
+            deviance = shown if noise.is_absolute else rows * np.log(shown / rows)
+            if MU.value in noise.stated.names:
+                deviance = deviance - 2 * totals(log_weights)
+        if criterion_name(noise) == "log_likelihood":
+            shown = totals(log_likelihood)
+            if noise.is_least_squares and self.pooled and not noise.is_absolute:
+                # Groups that were fitted apart each had a variance of their own.
+                apart = totals(
+                    lambda fit: (
+                        fit.rows * np.log(fit.pooled(sum_of_squares(fit)) / fit.pooled(fit.rows))
+                    )
+                )
+                shown = shown + (apart - rows * np.log(totals(sum_of_squares) / rows)) / 2
+        if noise.is_absolute:
+            dispersion = totals(lambda fit: errors[id(fit)].typical_variance * fit.rows) / rows
+        misfit = np.bincount(data.group, (model.y - fitted) ** 2, len(data.groups))
+        return _Score(
+            model=model,
+            fitted=fitted,
+            unknowns=unknowns,
+            criterion=shown,
+            deviance=deviance,
+            misfit=misfit.sum(keepdims=True) if self.pooled else misfit,
+            dispersion=dispersion,
+        )
+
+    def is_special_case(self, small: _Score, large: _Score) -> Array:
+        """Whether the larger model can reproduce the smaller one's curve."""
+        if small.model.equations is large.model.equations:
+            return np.array(set(large.model.layout.shared) <= set(small.model.layout.shared))
+        imitation = large.model.imitating(np.nan_to_num(small.fitted))
+        misfit = self._totals(imitation, [(f, f.solution.best.cost) for f in self._fits(imitation)])
+        return np.asarray(misfit <= _REPRODUCED * small.misfit)
+
+    def test(self, main: _Score, other: _Score, rows: Array) -> Array:
+        """F for least squares, or else the likelihood ratio; and its p value."""
+        result, noise = np.full((2, len(rows)), np.nan), main.model.noise
+        for small, large in ((main, other), (other, main)):
+            extra, dof = _count(large) - _count(small), rows - large.unknowns
+            testable = (extra > 0) & (dof > 0)
+            if not testable.any():
+                continue
+            testable &= self.is_special_case(small, large)
+            gain = np.maximum(small.deviance - large.deviance, 0)
+            if noise.is_absolute:
+                # As for an interval, an excess of variance costs degrees of freedom.
+                ratio, dof = (
+                    gain / extra / large.dispersion,
+                    dof / (1 - large.dispersion**-2).round(9),
+                )
+            elif noise.is_least_squares or noise.adapts:
+                ratio = np.expm1(gain / rows) * dof / extra
+            else:
+                ratio, dof = gain / extra, np.full(len(rows), np.inf)
+            tail = np.where(
+                np.isinf(dof),
+                special.chdtrc(extra, ratio * extra),
+                special.fdtrc(extra, dof, ratio),
+            )
+            statistic = ratio if noise.is_least_squares else gain
+            result[:, testable] = np.array([statistic, tail])[:, testable]
+        return result
 
 
-def _score(fitting: Fitting, fits: list[Fit], pooled: bool) -> _Score:
-    sse, unknowns = np.zeros((2, len(fitting.data.groups)))
-    fitted = np.empty(len(fitting.data.y))
-    for fit in fits:
-        sse[fit.groups] = fit.solution.best.cost
-        unknowns[fit.groups] = fit.unknowns / (len(fit.groups) if fit.shared else 1)
-        fitting.place_fitted(fit, fitted)
-    if pooled:
-        sse, unknowns = sse.sum(keepdims=True), unknowns.sum(keepdims=True).round()
-    return _Score(fitting, sse, unknowns, fitted)
+def _count(score: _Score) -> Array:
+    """The curve's parameters and the noise's."""
+    return score.unknowns + len(score.model.layout.of_noise)
 
 
-def _is_special_case(small: _Score, large: _Score, pooled: bool, executor: Executor) -> Array:
-    """Whether the larger model can reproduce the smaller one's curve."""
-    if small.fitting.model is large.fitting.model:
-        return np.array(set(large.fitting.shared) <= set(small.fitting.shared))
-    data = replace(large.fitting.data, y=np.nan_to_num(small.fitted))
-    imitation = replace(large.fitting, data=data)
-    misfit = _score(imitation, list(imitation.map(imitation.fit, executor)), pooled).sse
-    return np.asarray(misfit <= 1e-7 * small.sse)
+def _aicc(score: _Score, rows: Array, dispersion: Array) -> Array:
+    noise = score.model.noise
+    if noise.is_least_squares and noise.is_absolute:
+        return score.deviance / dispersion + 2 * score.unknowns
+    if noise.is_least_squares:
+        count, deviance = score.unknowns + 1, score.deviance
+    else:
+        count, deviance = _count(score), score.deviance / dispersion
+    return np.where(rows > count + 1, deviance + 2 * count * rows / (rows - count - 1), np.nan)
 
 
 def comparison(
-    main: Fitting, fits: list[Fit], rivals: dict[str, Fitting], executor: Executor
+    main: StatisticalModel,
+    fits: list[Fit],
+    rivals: dict[str, StatisticalModel],
+    settings: SearchSettings,
+    executor: Executor,
 ) -> pd.DataFrame:
-    pooled = any(fitting.shared for fitting in (main, *rivals.values()))
-    scores = {MAIN: _score(main, fits, pooled)} | {
-        name: _score(fitting, list(fitting.map(fitting.fit, executor)), pooled)
-        for name, fitting in rivals.items()
+    pooled = any(model.shared_names for model in (main, *rivals.values()))
+    judge, data = Comparison(settings, executor, pooled), main.data
+    scores = {MAIN: judge.score(main, fits)} | {
+        name: judge.score(replace(model, response_errors=main.response_errors))
+        for name, model in rivals.items()
     }
-    rows = np.array([len(main.data.y)]) if pooled else main.data.sizes
-    tables = []
+    rows = np.array([len(data.y)]) if pooled else data.sizes
+    # Misfit passes for overdispersion, so the model that shows the least is the one to go by.
+    dispersion = np.fmin.reduce([score.dispersion for score in scores.values()])
+    statistic, tables = "f" if main.noise.is_least_squares else "likelihood_ratio", []
     for name, score in scores.items():
-        columns = {"group": [""] if pooled else main.data.groups.labels, "model": name}
-        columns |= {"parameters": score.unknowns.astype(int), "sse": score.sse}
-        columns["aicc"] = _aicc(score, rows)
-        columns["f"], columns["p_value"] = _f_test(scores[MAIN], score, rows, pooled, executor)
+        columns = {"group": [""] if pooled else data.groups.labels, "model": name}
+        columns["parameters"] = np.nan_to_num(_count(score)).astype(int)
+        columns[criterion_name(main.noise)] = score.criterion
+        columns["aicc"] = _aicc(score, rows, dispersion)
+        columns[statistic], columns["p_value"] = judge.test(scores[MAIN], score, rows)
         tables.append(pd.DataFrame(columns))
     table = pd.concat(tables).sort_index(kind="stable")
     table.insert(5, "delta_aicc", table["aicc"] - table.groupby(level=0)["aicc"].transform("min"))
     support = np.exp(-table["delta_aicc"] / 2)
     table.insert(6, "akaike_weight", support / support.groupby(level=0).transform("sum"))
     return table.reset_index(drop=True)
-
-
-def _aicc(score: _Score, rows: Array) -> Array:
-    known = score.fitting.known_errors
-    count = score.unknowns + (not known)
-    deviance = score.sse if known else rows * np.log(score.sse / rows)
-    penalty = 2 * count if known else 2 * count * rows / (rows - count - 1)
-    return np.where(known | (rows > count + 1), deviance + penalty, np.nan)
-
-
-def _f_test(main: _Score, other: _Score, rows: Array, pooled: bool, executor: Executor) -> Array:
-    result = np.full((2, len(rows)), np.nan)
-    for small, large in ((main, other), (other, main)):
-        extra, dof = large.unknowns - small.unknowns, rows - large.unknowns
-        testable = (extra > 0) & (dof > 0)
-        if testable.any():
-            testable &= _is_special_case(small, large, pooled, executor)
-            known = large.fitting.known_errors
-            ratio = np.maximum(small.sse - large.sse, 0) / extra / (1 if known else large.sse / dof)
-            tail = (
-                special.chdtrc(extra, ratio * extra) if known else special.fdtrc(extra, dof, ratio)
-            )
-            result[:, testable] = np.array([ratio, tail])[:, testable]
-    return result

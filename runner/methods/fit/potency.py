@@ -1,64 +1,82 @@
 """Each group's EC50 as a multiple of a reference group's."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from runner.errors import InputError, suggestion
+from runner.execution.arrays import Array
+from runner.inference.analysis import Analysis
+from runner.inference.estimates import Inference
 from runner.inference.intervals import critical_value
-from runner.methods.fit.batch import Batch
-from runner.methods.fit.tables import Part, rows_of
-from runner.model.quantities import Quantity
-from runner.optimize.fit import Fitting
+from runner.model.statistical import StatisticalModel
 from runner.results.findings import CAUTION, NOT_ESTIMABLE, Estimate
+from runner.results.rows import EstimateRows
+
+# A ratio whose interval spans this factor each way says nothing.
+_WIDEST_FACTOR = 1e6
 
 
-def potency_index(quantities: list[Quantity]) -> int | None:
-    names = [each.name.lower() for each in quantities]
-    return next((names.index(n) for n in ("ec50", "ic50", "ed50", "dose50") if n in names), None)
+def potency_index(model: StatisticalModel) -> int | None:
+    names = [each.name.lower() for each in model.quantities]
+    return next(
+        (names.index(n) for n in ("ec50", "ic50", "ed50", "dose50", "lc50", "ld50") if n in names),
+        None,
+    )
 
 
-def check_reference(reference: str, fitting: Fitting, quantities: list[Quantity]) -> None:
-    labels = fitting.data.groups.labels[fitting.data.sizes > 0]
+def check_reference(reference: str, model: StatisticalModel) -> None:
+    labels = model.data.groups.labels[model.data.sizes > 0]
     if reference not in labels:
         hint = suggestion(reference, labels, "groups")
         raise InputError(f"reference: there is no group '{reference}' with data. {hint}")
-    if potency_index(quantities) is None:
+    if potency_index(model) is None:
         raise InputError("reference: the model needs a parameter or quantity named ec50.")
 
 
-def potency_ratios(
-    fitting: Fitting, batches: list[Batch], index: int, reference: str
-) -> list[Part]:
-    """Wald intervals for the log ratio. Shared parameters make the two EC50s covary."""
-    labels = fitting.data.groups.labels
-    home = next(batch for batch in batches if reference in labels[batch.fit.groups])
-    place = list(labels[home.fit.groups]).index(reference)
-    base = home.inferences[index].estimate
-    base_loadings = home.uncertainty.spread.loadings(home.inferences[index].gradient)[:, place]
-    base_loadings = base_loadings / base.estimate[place]
-    base_variance, base_dof = (base_loadings**2).sum(), home.uncertainty.dof[place]
-    parts = []
-    for batch in batches:
-        own, uncertainty = batch.inferences[index], batch.uncertainty
-        loadings = uncertainty.spread.loadings(own.gradient) / own.estimate.estimate
-        own_variance = (loadings**2).sum(axis=0)
-        variance = own_variance + base_variance
-        if fitting.shared:
-            common = slice(-uncertainty.spread.common, None)
-            variance -= 2 * base_loadings[common] @ loadings[common]
-            dof = np.minimum(uncertainty.dof, base_dof)
+def _covariance(own: Inference, base: Inference, place: int) -> Array:
+    """Of each curve's logarithm with the reference's, through shared parameters and controls."""
+    mine, theirs = (each.gradient / each.estimate.estimate for each in (own, base))
+    uncertainty, total = own.uncertainty, np.zeros(mine.shape[1])
+    if uncertainty.fit.shared:
+        covariance = uncertainty.covariance
+        common = slice(-covariance.common, None)
+        total += covariance.loadings(theirs)[common, place] @ covariance.loadings(mine)[common]
+    controls, others = uncertainty.control_errors, base.uncertainty.control_errors
+    if controls and others:
+        same = controls.sources[:, None] == others.sources[None, :, [place]]
+        total += np.einsum(
+            "sg,stg,t->g", controls.loadings(mine), same, others.loadings(theirs)[:, place]
+        )
+    return total
+
+
+def add_potency_ratios(
+    rows: EstimateRows, analyses: Sequence[Analysis], index: int, reference: str
+) -> None:
+    """Wald intervals for the log ratio."""
+    home = next(each for each in analyses if reference in rows.labels[each.fit.groups])
+    base, place = home.inferences[index], list(rows.labels[home.fit.groups]).index(reference)
+    base_value, base_dof = base.estimate.estimate[place], base.base_error.dof[place]
+    base_variance = (home.uncertainty.error(base.gradient).se[place] / base_value) ** 2
+    for analysis in analyses:
+        own = analysis.inferences[index]
+        se, own_dof = analysis.uncertainty.error(own.gradient / own.estimate.estimate)
+        apart = se**2 + base_variance
+        variance = np.maximum(apart - 2 * _covariance(own, base, place), 0)
+        if analysis.fit.shared:
+            dof = np.minimum(own_dof, base_dof)
         else:  # Welch and Satterthwaite
-            dof = variance**2 / (own_variance**2 / uncertainty.dof + base_variance**2 / base_dof)
-        ratio = Estimate(f"{own.quantity.name}_ratio", own.estimate.estimate / base.estimate[place])
-        factor = np.exp(critical_value(uncertainty.level, dof) * np.sqrt(variance))
+            dof = apart**2 / (se**4 / own_dof + base_variance**2 / base_dof)
+        ratio = Estimate(f"{own.quantity.name}_ratio", own.estimate.estimate / base_value)
+        factor = np.exp(critical_value(analysis.uncertainty.level, dof) * np.sqrt(variance))
         ratio.se[:], ratio.mc_error[:] = ratio.estimate * np.sqrt(variance), 0.0
         ratio.set_interval("wald", ratio.estimate / factor, ratio.estimate * factor)
-        worst = np.maximum(own.estimate.verdict, base.verdict[place])
+        worst = np.maximum(own.estimate.verdict, base.estimate.verdict[place])
         ratio.remark(f"Over that of {reference}: below 1 is more potent.")
         ratio.caution("One of the two carries a caution.", worst == CAUTION)
         ratio.withhold(
-            "One of the two is not determined.", (worst == NOT_ESTIMABLE) | ~(factor < 1e6)
+            "One of the two is not determined.",
+            (worst == NOT_ESTIMABLE) | ~(factor < _WIDEST_FACTOR),
         )
-        parts.append(
-            rows_of([ratio], labels, batch.fit.groups, labels[batch.fit.groups] != reference)
-        )
-    return parts
+        rows.add([ratio], analysis.fit.groups, rows.labels[analysis.fit.groups] != reference)

@@ -1,129 +1,111 @@
 """A fit's tables, assembled from its batches."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from runner.execution import generator
 from runner.execution.arrays import Array, Values
-from runner.methods.fit.batch import Batch
-from runner.optimize.fit import Fitting
-from runner.results.findings import NO_ROWS, NOT_ESTIMABLE, Estimate, draws_title, estimate_columns
-
-_DRAWS = 4000
-# Columns, and for each row the number of its group; -1 sorts the shared quantities first.
-Part = tuple[dict[str, Array], Array]
-
-
-def rows_of(
-    estimates: list[Estimate], labels: Array, groups: Array, kept: Array | None = None
-) -> Part:
-    columns, order = estimate_columns(estimates, labels[groups]), np.repeat(groups, len(estimates))
-    if kept is None or kept.all():
-        return columns, order
-    return {name: values[kept] for name, values in columns.items()}, order[kept]
+from runner.inference.analysis import Analysis, rows_for
+from runner.methods.fit.criterion import criterion, criterion_name
+from runner.model.observations import SIDE
+from runner.model.statistical import StatisticalModel
+from runner.optimize.fit import fitted_rows
+from runner.results.findings import Estimate
+from runner.results.rows import SHARED, EstimateRows, in_group_order
 
 
-def in_group_order(parts: list[Part]) -> pd.DataFrame:
-    order = np.argsort(np.concatenate([groups for _, groups in parts]), kind="stable")
-    return pd.DataFrame(
-        {name: np.concatenate([part[name] for part, _ in parts])[order] for name in parts[0][0]},
-        copy=False,
-    )
+def estimate_rows(
+    model: StatisticalModel, analyses: Sequence[Analysis], outlier: Array
+) -> EstimateRows:
+    name, data = criterion_name(model.noise), model.data
+    rows = rows_for(model, name)
+    has_outliers = np.bincount(data.group, outlier, len(data.groups)) > 0
+    for analysis in analyses:
+        fit = analysis.fit
+        misfit = Estimate(name, criterion(fit))
+        misfit.withhold("The model has no finite value for some row of this group.", fit.failed)
+        misfit.remark(
+            "Possible outliers are kept, and flagged in residuals.csv.", has_outliers[fit.groups]
+        )
+        own = [each for each in analysis.inferences if not each.is_shared]
+        kept = np.stack([*(each.applies for each in own), np.ones_like(analysis.usable)], axis=1)
+        rows.add([*(each.estimate for each in own), misfit], fit.groups, kept)
+        if fit.shared:
+            first = int(analysis.usable.argmax())
+            common = [
+                each for each in analysis.inferences if each.is_shared and each.applies[first]
+            ]
+            total = Estimate(name, misfit.estimate.sum())
+            rows.add([*(each.estimate.of_group(first) for each in common), total], SHARED)
+    return rows
 
 
-def estimate_parts(fitting: Fitting, batches: list[Batch]) -> list[Part]:
-    labels, parts = fitting.data.groups.labels, []
-    for batch in batches:
-        own = [each for each in batch.inferences if not each.is_shared]
-        kept = np.stack([*(each.applies for each in own), np.ones_like(batch.usable)], axis=1)
-        estimates = [*(each.estimate for each in own), batch.sse]
-        parts.append(rows_of(estimates, labels, batch.fit.groups, kept.ravel()))
-    if fitting.shared:
-        (batch,) = batches
-        first = int(batch.usable.argmax())
-        common = [each.estimate.of_group(first) for each in batch.inferences if each.is_shared]
-        total = Estimate("sse", batch.sse.estimate.sum())
-        parts.append(rows_of([*common, total], np.array([""], dtype=object), np.array([-1])))
-    empty = np.flatnonzero(fitting.data.sizes == 0)
-    if empty.size:
-        names = [*fitting.form.coordinates.names, "sse"]
-        blanks = [Estimate.withheld(name, NO_ROWS, empty.size) for name in names]
-        parts.append(rows_of(blanks, labels, empty))
-    return parts
+def _labelled(model: StatisticalModel, group: Array) -> Values:
+    return pd.Categorical.from_codes(group, pd.Index(model.data.groups.labels))
 
 
-def _labelled(fitting: Fitting, group: Array) -> Values:
-    return pd.Categorical.from_codes(group, pd.Index(fitting.data.groups.labels))
-
-
-def residual_table(fitting: Fitting, batches: list[Batch]) -> pd.DataFrame:
-    data, table = fitting.data, fitting.table
-    fitted, outlier = np.empty(len(data.y)), np.empty(len(data.y), dtype=bool)
-    for batch in batches:
-        rows, real = data.padded_rows(batch.fit.groups)
-        fitted[rows[real]], outlier[rows[real]] = batch.fitted[real], batch.outliers[real]
+def residual_table(
+    model: StatisticalModel, analyses: Sequence[Analysis], outlier: Array
+) -> pd.DataFrame:
+    data = model.data
+    fitted = model.noise.to_response_scale(fitted_rows(model, [each.fit for each in analyses]))
     columns = {
-        "group": _labelled(fitting, data.group),
-        "row": table.frame.index.to_numpy()[data.positions],
+        "group": _labelled(model, data.group),
+        "row": model.table.frame.index.to_numpy()[data.positions],
         "response": pd.Categorical([each.label for each in data.responses])[data.response_codes],
         "observed": data.y,
         "fitted": fitted,
         "residual": data.y - fitted,
         "outlier": outlier,
     }
+    if model.noise.sides:
+        sides = data.columns[SIDE.value].astype(int)
+        columns["residual"] = np.where(sides == 0, data.y - fitted, np.nan)
+        columns["censored"] = np.array(["", "above", "below"], dtype=object)[sides]
     return pd.DataFrame(columns, copy=False)
 
 
-def search_table(fitting: Fitting, batches: list[Batch]) -> pd.DataFrame:
+def search_table(
+    model: StatisticalModel, analyses: Sequence[Analysis], polished: bool
+) -> pd.DataFrame:
     """The best draw of each replicate in each round, before any polish."""
-    coordinates, parts = fitting.form.coordinates, []
-    for batch in batches:
-        for number, stage in enumerate(batch.fit.solution.history):
+    layout, parts = model.layout, []
+    cost = "sse" if polished or model.noise.is_least_squares else criterion_name(model.noise)
+    for fit in (each.fit for each in analyses):
+        for number, stage in enumerate(fit.solution.history):
             replicates = stage.costs.shape[1]
-            group = np.repeat(batch.fit.groups, replicates)
+            group = np.repeat(fit.groups, replicates)
             columns = {
                 "group": group,
                 "round": np.full(group.size, number),
                 "replicate": np.tile(np.arange(replicates), len(stage.costs)),
                 "draws": np.repeat(stage.draws, replicates),
-                "sse": stage.costs.ravel(),
+                cost: stage.costs.ravel(),
             }
-            for name, values in coordinates.values(coordinates.natural(stage.points)).items():
-                columns[f"parameter.{name}" if name in columns else name] = values.ravel()
+            for place, (name, values) in enumerate(
+                layout.values(layout.natural(stage.points)).items()
+            ):
+                if place not in layout.of_noise:
+                    columns[f"parameter.{name}" if name in columns else name] = values.ravel()
             parts.append((columns, group))
     table = in_group_order(parts)
-    return table.assign(group=_labelled(fitting, table["group"].to_numpy()))
+    return table.assign(group=_labelled(model, table["group"].to_numpy()))
 
 
-def rival_table(fitting: Fitting, batches: list[Batch]) -> pd.DataFrame | None:
+def rival_table(model: StatisticalModel, analyses: Sequence[Analysis]) -> pd.DataFrame | None:
     """Other minima that fit about as well as the best."""
-    coordinates, parts = fitting.form.coordinates, []
-    for batch in batches:
-        rival, best = batch.fit.solution.rival, batch.fit.solution.best
-        close = batch.usable & (rival.cost < best.cost + batch.uncertainty.allowed_excess)
-        groups = batch.fit.groups[close]
-        values = coordinates.values(coordinates.natural(rival.point[:, close]))
-        labels = fitting.data.groups.labels[groups]
-        parts.append((values | {"group": labels, "sse": rival.cost[close]}, groups))
+    layout, parts = model.layout, []
+    for analysis in analyses:
+        fit = analysis.fit
+        rival, best = fit.solution.rival, fit.solution.best
+        close = analysis.usable & (rival.cost < best.cost + analysis.uncertainty.allowed_excess)
+        groups = fit.groups[close]
+        values = layout.values(layout.natural(rival.point[:, close]))
+        values["group"] = model.data.groups.labels[groups]
+        if model.noise.is_least_squares:
+            values["sse"] = rival.cost[close]
+        else:
+            values["excess_deviance"] = (rival.cost - best.cost)[close]
+        parts.append((values, groups))
     return in_group_order(parts) if any(groups.size for _, groups in parts) else None
-
-
-def draws_table(fitting: Fitting, batches: list[Batch], seed: int) -> pd.DataFrame:
-    """Joint draws from the Student t law that Wald intervals assume, for `draws_from`."""
-    columns = {}
-    for batch in batches:
-        spread, fit = batch.uncertainty.spread, batch.fit
-        random = generator(seed, "draws", int(fit.groups[0]))
-        noise = random.standard_normal((spread.root.shape[1], len(fit.groups), _DRAWS))
-        dof = np.clip(batch.uncertainty.dof, 1, 1e9)[:, None]
-        stretch = np.sqrt(dof / random.chisquare(dof, noise.shape[1:]))
-        if fit.shared:
-            noise[-spread.common :], stretch = noise[-spread.common :, :1], stretch[:1]
-        points = fit.point[:, :, None] + np.einsum("pkg,kgd->pgd", spread.root, noise) * stretch
-        points = fitting.form.coordinates.clipped(points)
-        for each in batch.inferences:
-            for place, values in enumerate(each.quantity.at(points)):
-                label = "" if each.is_shared else fitting.data.groups.labels[fit.groups[place]]
-                if each.applies[place] and each.estimate.verdict[place] != NOT_ESTIMABLE:
-                    columns[draws_title(each.quantity.name, label)] = values
-    return pd.DataFrame(columns)

@@ -5,9 +5,15 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import special
 
+from runner.errors import InputError
 from runner.execution.arrays import Array
-from runner.methods.fit.bands import Bands
+from runner.inference.bands import Bands
+from runner.inference.view import CurveView
+from runner.model.observations import TRIALS
 from runner.results.findings import Estimate
+
+# The chance that readings as good as the standards are said to disagree.
+_FALSE_ALARMS = 1e-3
 
 
 def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) -> Array:
@@ -18,13 +24,26 @@ def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) 
     return inside
 
 
+def check_unknowns(view: CurveView, unknowns: Mapping[str, list[float]]) -> None:
+    data, noise = view.model.data, view.model.noise
+    if len(view.line_groups) != np.count_nonzero(data.sizes):
+        raise InputError("unknowns: a standard curve needs a model with one predictor.")
+    if np.ptp(data.columns.get(TRIALS.value, 0)):
+        raise InputError("unknowns: trials differs between rows, so a new reading's is not known.")
+    for name, readings in unknowns.items():
+        if noise.on_logs and min(readings) <= 0:
+            raise InputError(f"unknowns.{name}: a lognormal reading must be above zero.")
+
+
 def read_unknowns(bands: Bands, unknowns: Mapping[str, list[float]]) -> list[Estimate]:
     grid = bands.view.grid(bands.lines, 400)
     return [_read(bands, grid, name, readings) for name, readings in unknowns.items()]
 
 
 def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estimate:
-    response = float(np.mean(bands.view.fitting.data.as_observed(np.array(readings))))
+    model = bands.view.model
+    observed = model.noise.to_fitted_scale(model.data.as_observed(np.array(readings)))
+    response = float(observed.mean())
     curves = np.arange(grid.shape[1])
     above = bands.fitted(grid) > response
     crossings = above[1:] != above[:-1]
@@ -35,7 +54,8 @@ def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estima
 
     def is_plausible(at: Array) -> Array:
         band = bands.at(at, len(readings))
-        return (band.prediction_low <= response) & (response <= band.prediction_high)
+        reading = model.noise.to_response_scale(response)
+        return (band.prediction_low <= reading) & (reading <= band.prediction_high)
 
     crossed = crossings.any(axis=0)
     plausible = is_plausible(grid)
@@ -51,17 +71,13 @@ def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estima
     ]
     estimate.set_interval("inversion", *ends)
     step = 1e-6 * (grid[place + 1, curves] - grid[place, curves])
-    band = bands.at(np.array([x, x + step]), len(readings))
-    slope = np.abs(band.fitted[1] - band.fitted[0]) / step
-    estimate.se[:] = (
-        (band.prediction_high - band.fitted)[0]
-        / bands.batch.uncertainty.critical[bands.curves]
-        / slope
-    )
+    slope = np.abs(np.diff(bands.fitted(np.array([x, x + step])), axis=0)[0]) / step
+    _, new = bands.errors(x[None], len(readings))
+    estimate.se[:] = new.se[0] / slope
     estimate.mc_error[:] = 0.0
 
     estimate.withhold(
-        "The standard curve itself is not determined.", ~bands.batch.usable[bands.curves]
+        "The standard curve itself is not determined.", ~bands.analysis.usable[bands.curves]
     )
     estimate.withhold("The curve reaches this reading more than once.", crossings.sum(axis=0) > 1)
     estimate.withhold(
@@ -73,10 +89,9 @@ def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estima
         "The interval runs past the standards on one side.", np.isnan(ends).any(axis=0)
     )
     if len(readings) > 1:
-        fit, observed = bands.batch.fit, bands.view.fitting.data.as_observed(np.array(readings))
-        noise = fit.variance[bands.curves] / bands.view.weight_along(bands.lines, x, band.fitted[0])
-        chance = special.fdtrc(
-            len(readings) - 1, np.minimum(fit.dof[bands.curves], 1e9), observed.var(ddof=1) / noise
+        ratio = observed.var(ddof=1) / bands.reading_variance(x[None])[0]
+        chance = special.fdtrc(len(readings) - 1, np.minimum(new.dof[0], 1e9), ratio)
+        estimate.caution(
+            "Its readings disagree far more than the standards do.", chance < _FALSE_ALARMS
         )
-        estimate.caution("Its readings disagree far more than the standards do.", chance < 1e-3)
     return estimate

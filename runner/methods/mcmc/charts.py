@@ -10,6 +10,8 @@ def posterior_charts(marginals: list[Marginal], titles: list[str]) -> list[Chart
     sampled = [
         (title, each.draws) for title, each in zip(titles, marginals, strict=True) if each.prior
     ]
+    if not sampled:
+        return []
     traces = []
     for title, draws in sampled[:_MOST_TRACES]:
         steps = thinned(draws.shape[1], 200)
@@ -42,4 +44,4 @@ def posterior_charts(marginals: list[Marginal], titles: list[str]) -> list[Chart
             f"{_TRACED_CHAINS} of the chains. Mixed chains overlap, with no drift.",
             traces,
         ),
-    ] * bool(sampled)
+    ]

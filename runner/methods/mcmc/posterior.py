@@ -11,46 +11,69 @@ from runner.execution import BLOCK_VALUES, cut
 from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.tree import Node
-from runner.methods.mcmc.priors import Prior
-from runner.model.layout import Coordinates
+from runner.model.layout import ParameterLayout
+from runner.model.noise import Y
+from runner.model.priors import Prior
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Posterior:
-    """The model's parameters come first, then those of the noise."""
+    """A state lists the layout's distinct values, and then any sigma that the layout leaves out."""
 
-    coordinates: Coordinates
-    priors: dict[str, Prior]
-    # Each row's log likelihood, in working coordinates.
+    layout: ParameterLayout
+    # The place in a state of each parameter of each curve.
+    places: Array
+    # For each place in a state.
+    names: tuple[str, ...]
+    priors: tuple[Prior, ...]
+    # Each row's log likelihood and mean, in working coordinates; and where that mean may lie.
     log_likelihood: Node
-    # By row, with an axis for the chains.
+    prediction: Node
+    limits: tuple[float, float]
+    # By row and curve, with an axis for the chains.
     columns: dict[str, Array]
-    rows: int
+    # What each row's log likelihood counts for, if not in full.
+    powers: Array | None
+
+    @cached_property
+    def rows(self) -> int:
+        return self.columns[Y.value].size
 
     @cached_property
     def _program(self) -> Program:
-        return Program([self.log_likelihood])
+        return Program([self.log_likelihood, self.prediction])
 
     def natural(self, z: Array) -> Array:
-        return np.array(
-            [prior.value(row) for prior, row in zip(self.priors.values(), z, strict=True)]
-        )
+        return np.array([prior.value(row) for prior, row in zip(self.priors, z, strict=True)])
 
-    def inputs(self, natural: Array) -> dict[str, Array]:
-        """What formulas take."""
-        logged = (*self.coordinates.logged, *[False] * len(natural))
-        return {
-            name: np.log(row) if log else row
-            for name, row, log in zip(self.priors, natural, logged, strict=False)
-        }
+    def point(self, natural: Array) -> Array:
+        """By parameter, curve, and whatever follows."""
+        point = natural[self.places]
+        for row, logged in zip(point, self.layout.logged, strict=True):
+            if logged:
+                np.log(row, out=row)
+        return point
+
+    def scales(self, natural: Array) -> dict[str, Array]:
+        first = self.layout.count(self.places.shape[1])
+        return dict(zip(self.names[first:], natural[first:], strict=True))
+
+    def _log_likelihood(self, natural: Array) -> Array:
+        inputs = self.columns | self.layout.values(self.point(natural)) | self.scales(natural)
+        terms, mu = self._program(inputs)
+        total = (terms if self.powers is None else terms * self.powers).sum(axis=(0, 1))
+        if self.limits == (-np.inf, np.inf):
+            return total
+        mu = mu.reshape(-1, mu.shape[-1])
+        possible = (mu.min(axis=0) >= self.limits[0]) & (mu.max(axis=0) <= self.limits[1])
+        return np.where(possible, total, -np.inf)
 
     def __call__(self, z: Array) -> Array:
         natural, total = self.natural(z), np.zeros(z.shape[1])
         per_call = BLOCK_VALUES // self.rows
         for block in cut(z.shape[1], per_call if per_call >= 8 else 1):
-            (terms,) = self._program(self.columns | self.inputs(natural[:, block.span]))
-            total[block.span] = terms.sum(axis=0)
-        for prior, row, values in zip(self.priors.values(), z, natural, strict=True):
+            total[block.span] = self._log_likelihood(natural[:, block.span])
+        for prior, row, values in zip(self.priors, z, natural, strict=True):
             total += prior.log_density(row, values)
         return np.where(np.isfinite(total), total, -np.inf)
 
@@ -58,7 +81,7 @@ class Posterior:
         self, natural: Array, information: Array, count: int, random: np.random.Generator
     ) -> Array:
         """Draws from a normal approximation, given a peak of the likelihood and its curvature."""
-        priors = list(self.priors.values())
+        priors = self.priors
         errors = 1 / np.sqrt(np.diag(information))
         centre = np.array(
             [each.position(*pair) for each, *pair in zip(priors, natural, errors, strict=True)]

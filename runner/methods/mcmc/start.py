@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,237 +11,209 @@ from runner.config.keys.parameters import Parameter
 from runner.errors import InputError
 from runner.execution import generator
 from runner.execution.arrays import Array
-from runner.formula.program import evaluate
-from runner.formula.tree import apply
-from runner.inference.joint_form import JointForm
-from runner.methods.mcmc.noise import Noise
+from runner.formula.tree import apply, substitute, variable
+from runner.inference.analysis import Entry, Part
+from runner.inference.control_errors import ControlErrors
+from runner.inference.covariance import Covariance, covariance_of
+from runner.inference.intervals import critical_value
 from runner.methods.mcmc.posterior import Posterior
-from runner.methods.mcmc.priors import Prior
-from runner.model.quantities import Quantity
-from runner.optimize.covariance import Covariance, covariance_of
-from runner.optimize.curves import Curves
-from runner.optimize.fit import Fit, Fitting
+from runner.model.noise import MU, Y
+from runner.model.observations import RESPONSE
+from runner.model.priors import Prior
+from runner.model.statistical import StatisticalModel
 
 _START_POINTS = 1500
 # A rival whose likelihood is within a factor of 1000 of the best may hold real probability.
 _RIVAL_DEVIANCE = 2 * np.log(1000)
+# One within this many standard errors is just another point on the same broad ridge.
+DISTINCT_MODES = 5
 # How many times its own width a library model's search range is widened to make a prior.
 _WIDENING = 2.0
+_STRETCH = variable("`stretch`")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A posterior, and what is needed to sample it and to report on it."""
+
+    posterior: Posterior
+    start: Array
+    groups: Array
+    entries: list[Entry]
+    control_errors: ControlErrors | None
+    # By parameter and curve.
+    best: Array
+    rival: Array | None
+    # Over the places of a state. The flat directions of `improper` are those that neither the data
+    # nor a proper prior pin down.
+    covariance: Covariance
+    improper: Covariance
+
+    def gradient(self, entry: Entry) -> Array:
+        gradient = np.zeros((len(self.covariance.root), 1))
+        gradient[self.posterior.places[:, entry.curve]] = entry.quantity.gradient(
+            self.best[:, [entry.curve]]
+        )
+        return gradient
+
+
+def _priors(model: StatisticalModel, part: Part) -> list[Prior]:
+    """A library parameter with no prior gets a wide flat one; an endless one is improper."""
+    layout, box, priors = model.layout, part.analysis.fit.box, []
+    ends = np.array([box.low[:, part.places].min(axis=1), box.high[:, part.places].max(axis=1)]).T
+    for rule in box.conventions.rules:
+        images = rule.mirrored(ends)
+        ends = np.array(
+            [np.minimum(ends, images).min(axis=1), np.maximum(ends, images).max(axis=1)]
+        ).T
+    ends = layout.natural(layout.clipped(ends + _WIDENING * np.diff(ends) * [-0.5, 0.5]))
+    is_linear = not part.curves.pilot.stepped.size
+    for name, (low, high), known in zip(layout.names, ends.tolist(), box.has_range, strict=True):
+        prior = model.priors[name]
+        if prior.law is None and known and low < high and not is_linear:
+            prior = Prior.of(
+                Parameter(range=(low, high), scale=prior.parameter.scale), automatic=True
+            )
+        priors.append(prior)
+    return priors
+
+
+def _dispersion(part: Part) -> Array | None:
+    """An estimated excess over a known variance is lengthened as a t interval would be."""
+    uncertainty = part.analysis.uncertainty
+    if part.dispersion is None or not uncertainty.residuals.is_known:
+        return part.dispersion
+    parameters = (each for each in part.analysis.inferences if each.quantity.is_parameter)
+    dof = np.nanmedian([each.base_error.dof[part.places] for each in parameters], axis=0)
+    lengthening = critical_value(uncertainty.level, dof) / critical_value(uncertainty.level)
+    return part.dispersion * np.nan_to_num(lengthening, nan=1.0) ** 2
+
+
+def _posterior(model: StatisticalModel, part: Part) -> Posterior:
+    layout, noise, curves = model.layout, model.noise, part.curves
+    places, own = layout.distinct(len(part.places)), _priors(model, part)
+    parameter_of = np.unique(places, return_index=True)[1] // len(part.places)
+    scales = [name for name in model.priors if name not in layout.names]
+    columns = curves.columns | {Y.value: curves.y}
+    scale, powers = substitute(noise.scale, {MU.value: model.prediction}), part.real * 1.0
+    if (dispersion := _dispersion(part)) is not None:
+        if noise.family.is_discrete:
+            powers = powers / dispersion
+        else:
+            scale, columns[_STRETCH.value] = scale * _STRETCH, np.sqrt(dispersion)
+    log_likelihood = noise.log_likelihood(model.prediction, scale)
+    for rule in () if layout.shared else part.analysis.fit.box.conventions.rules:
+        log_likelihood = log_likelihood + apply("log", rule.holds)
+    return Posterior(
+        layout=layout,
+        places=places,
+        names=(*(layout.names[each] for each in parameter_of), *scales),
+        priors=(*(own[each] for each in parameter_of), *(model.priors[name] for name in scales)),
+        log_likelihood=log_likelihood,
+        prediction=model.prediction,
+        limits=noise.likelihood.limits,
+        columns={name: values[:, :, None] for name, values in columns.items()},
+        powers=None if (powers == 1).all() else powers[:, :, None],
+    )
 
 
 @dataclass(frozen=True)
-class Target:
+class _Mode:
+    """The likelihood round one of its peaks."""
+
+    model: StatisticalModel
+    part: Part
     posterior: Posterior
-    start: Array
-    # Each quantity with its group, which is -1 if it is shared.
-    quantities: list[tuple[int, Quantity]]
-    # For each group: the rows of a point that hold its parameters.
-    layout: dict[int, Array]
-    best: Array
-    rival: Array | None
-    spread: Covariance
-    # Its flat directions are those that neither the data nor a proper prior pin down.
-    improper: Covariance
-    cautions: list[str]
+    point: Array
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """By place in a state, and by row of any curve."""
+        by_curve, places = self.part.curves.jacobian(self.point), self.posterior.places
+        jacobian = np.zeros((places.max() + 1, *by_curve.shape[1:]))
+        jacobian[places, :, np.arange(places.shape[1])] = by_curve.transpose(0, 2, 1)
+        return jacobian.reshape(len(jacobian), -1, 1)
+
+    @cached_property
+    def _squares(self) -> Array:
+        curves = self.part.curves
+        least = max(1e-16 * curves.magnitude.sum() / self.part.real.sum(), 1e-300)
+        return np.maximum(curves.residuals(self.point) ** 2, least)
 
     @property
-    def group(self) -> int:
-        return next(iter(self.layout)) if len(self.layout) == 1 else -1
-
-
-class Targets:
-    def __init__(
-        self,
-        fitting: Fitting,
-        noise: Noise,
-        priors: dict[str, Prior],
-        quantities: list[Quantity],
-        seed: int,
-    ) -> None:
-        self.fitting, self.noise, self.priors, self.quantities, self.seed = (
-            fitting,
-            noise,
-            priors,
-            quantities,
-            seed,
-        )
-        self.joint = JointForm(fitting) if fitting.shared else None
-
-    def _priors(self, fit: Fit, curves: Array) -> list[Prior]:
-        """A library parameter with no prior gets a wide flat one; an endless one is improper."""
-        coordinates, space, priors = self.fitting.form.coordinates, fit.space, []
-        ends = np.array([space.low[:, curves].min(axis=1), space.high[:, curves].max(axis=1)]).T
-        if space.convention and space.convention.mirror:
-            images = space.convention.mirrored(ends)
-            ends = np.array(
-                [np.minimum(ends, images).min(axis=1), np.maximum(ends, images).max(axis=1)]
-            ).T
-        ends = coordinates.natural(
-            coordinates.clipped(ends + _WIDENING * np.diff(ends) * [-0.5, 0.5])
-        )
-        for name, (low, high), known in zip(
-            coordinates.names, ends.tolist(), space.has_range, strict=True
-        ):
-            prior = self.priors.get(name) or Prior.of(self.fitting.model.parameters[name])
-            if prior.law is None and known and low < high and self.fitting.form.stepped.size:
-                prior = Prior.of(
-                    Parameter(range=(low, high), scale=self.fitting.model.parameters[name].scale),
-                    automatic=True,
-                )
-            priors.append(prior)
-        return priors
-
-    def of(self, fit: Fit) -> Iterator[Target | tuple[int, str]]:
-        """For a group that cannot be sampled: its number, and why."""
-        data = self.fitting.data
-        if self.joint:
-            joint, own = self.joint, self._priors(fit, np.arange(len(fit.groups)))
-            shared = {self.fitting.form.coordinates.names[index] for index in fit.shared}
-            quantities = [
-                (-1 if each.formula.names <= shared else group, joint.quantity(each, group))
-                for each in self.quantities
-                for group in fit.groups[: 1 if each.formula.names <= shared else None]
-            ]
-            priors = [own[index] for index in joint.sources]
-            yield self._target(
-                joint.curve,
-                slice(None),
-                priors,
-                joint.point(fit),
-                None,
-                quantities,
-                joint.layout,
-                fit,
-            )
-            return
-        for place, group in enumerate(fit.groups):
-            rival, curve = (
-                fit.solution.rival.take(np.array([place])),
-                Curves.of(self.fitting.form, data, group[None]),
-            )
-            close = (
-                rival.cost[0]
-                < fit.solution.best.cost[place]
-                + _RIVAL_DEVIANCE * np.nan_to_num(fit.variance[place])
-                + 1e-12 * curve.magnitude[0]
-            )
-            quantities = [
-                (group, each)
-                for each in self.quantities
-                if each.at(fit.point[:, place], each.applies) == 1
-            ]
-            try:
-                yield self._target(
-                    curve,
-                    data.rows_of(group),
-                    self._priors(fit, np.array([place])),
-                    fit.point[:, [place]],
-                    rival.point if close else None,
-                    quantities,
-                    {group: np.arange(len(fit.point))},
-                    fit,
-                )
-            except InputError as error:
-                if len(data.groups) == 1:
-                    raise
-                yield group, str(error)
-
-    def _target(
-        self,
-        curve: Curves,
-        rows: slice,
-        priors: list[Prior],
-        best: Array,
-        rival: Array | None,
-        quantities: list[tuple[int, Quantity]],
-        layout: dict[int, Array],
-        fit: Fit,
-    ) -> Target:
-        noise, coordinates = self.noise, curve.form.coordinates
-        log_likelihood = noise.log_likelihood(curve.form.predicted)
-        if fit.space.convention and not self.joint:
-            log_likelihood = log_likelihood + apply("log", fit.space.convention.rule)
-        columns = {
-            name: values[rows, None] for name, values in noise.columns.items()
-        } | curve.columns
-        named = dict(zip(coordinates.names, priors, strict=True)) | {
-            n: Prior.of(p) for n, p in noise.parameters.items()
-        }
-        posterior = Posterior(coordinates, named, log_likelihood, columns, len(curve.y))
-        jacobian, residuals = curve.jacobian(best), curve.residuals(best)
-        if sum(prior.law is None for prior in named.values()) > len(curve.y):
-            raise InputError(
-                "Too few points: with flat priors, there must be more rows than parameters."
-            )
-        variance = (
-            1.0
-            if fit.known_errors
-            else max(
-                float(np.mean(residuals**2)), 1e-16 * curve.magnitude[0] / len(curve.y), 1e-300
+    def variance(self) -> float:
+        noise = self.model.noise
+        if noise.is_least_squares and not noise.is_absolute:
+            return float(self._squares[self.part.real].mean())
+        return float(
+            np.nan_to_num(
+                self.part.analysis.uncertainty.typical_variance[self.part.places[0]], nan=1.0
             )
         )
-        random = generator(self.seed, "start", max(layout))
-        if rival is not None:
-            # Another point on the same broad ridge is no second mode.
-            gap = np.abs(rival - best) / np.sqrt(
-                variance * (covariance_of(jacobian).root ** 2).sum(axis=1)
-            )
-            rival = rival if (gap > 5).any() else None
-        modes = [best] if rival is None else [best, rival]
-        clouds = [self._cloud(posterior, curve, mode, variance, random) for mode in modes]
-        start = np.stack(clouds, axis=-1).reshape(len(named), -1)
-        start = start[:, np.isfinite(posterior(start))]
-        if start.shape[1] < _START_POINTS // 4:
-            raise InputError(
-                "The likelihood is zero round the best least-squares fit. A Poisson mean must "
-                "stay above "
-                "zero, a binomial probability between 0 and 1, and sigma above zero."
-            )
-        pinned = np.diag(np.sqrt((jacobian**2).sum(axis=1))[:, 0] + 1e-100) * [
-            prior.law is not None for prior in priors
-        ]
-        improper = covariance_of(np.concatenate([jacobian, pinned[:, :, None]], axis=1))
-        return Target(
-            posterior,
-            start,
-            quantities,
-            layout,
-            best,
-            rival,
-            covariance_of(jacobian).scaled(np.array(variance)),
-            improper,
-            noise.misfit(curve.fitted(best)[:, 0], rows, len(best)),
-        )
 
-    def _cloud(
-        self,
-        posterior: Posterior,
-        curve: Curves,
-        mode: Array,
-        variance: float,
-        random: np.random.Generator,
-    ) -> Array:
-        coordinates, size = curve.form.coordinates, len(mode)
-        natural = coordinates.natural(mode)[:, 0]
-        slopes = curve.jacobian(mode)[:, :, 0] / np.where(coordinates.logged, natural, 1)[:, None]
-        guesses = [
-            self._noise_guess(posterior, curve, mode, name) for name in self.noise.parameters
-        ]
-        information = np.diag([*np.zeros(size), *(len(curve.y) / guess**2 for guess in guesses)])
-        information[:size, :size] = np.einsum("in,jn->ij", slopes, slopes) / variance
-        return posterior.near(np.append(natural, guesses), information, _START_POINTS, random)
+    def _scale(self, name: str) -> float:
+        """The residual SD of the response that this sigma is for."""
+        model, responses = self.model, self.part.curves.columns.get(RESPONSE.value, 0)
+        place = model.noise.scale_names.index(name)
+        rows = self.part.real & (responses == place)
+        unit = model.response_errors[place] if model.response_errors else 1.0
+        return unit * float(np.sqrt(self._squares[rows if rows.any() else self.part.real].mean()))
 
-    def _noise_guess(self, posterior: Posterior, curve: Curves, mode: Array, name: str) -> float:
-        """The likeliest of many sizes, with any other noise parameters at the residuals' size."""
-        typical = float(np.sqrt(np.mean(curve.residuals(mode) ** 2))) or 1e-8 * float(
-            np.abs(curve.y).max() or 1
+    def cloud(self, random: np.random.Generator) -> Array:
+        layout, size = self.model.layout, len(self.jacobian)
+        natural, logged = np.empty(size), np.empty(size, dtype=bool)
+        natural[self.posterior.places] = layout.natural(self.point)
+        logged[self.posterior.places] = np.array(layout.logged)[:, None]
+        slopes = self.jacobian[:, :, 0] / np.where(logged, natural, 1)[:, None]
+        scales = np.array([self._scale(name) for name in self.posterior.names[size:]])
+        information = np.diag([*np.zeros(size), *(self.part.real.sum() / scales**2)])
+        information[:size, :size] = np.einsum("in,jn->ij", slopes, slopes) / self.variance
+        return self.posterior.near(np.append(natural, scales), information, _START_POINTS, random)
+
+
+def _rival(part: Part, best: _Mode, covariance: Covariance) -> Array | None:
+    fit, place = part.analysis.fit, part.places[0]
+    rival, variance = fit.solution.rival, np.nan_to_num(part.analysis.uncertainty.typical_variance)
+    slack = (
+        _RIVAL_DEVIANCE * variance[place]
+        + 1e3 * fit.curves.rounding_error(np.abs(fit.solution.best.cost))[place]
+    )
+    if not rival.cost[place] < fit.solution.best.cost[place] + slack:
+        return None
+    gaps = np.abs(rival.point[:, [place]] - best.point) / np.sqrt((covariance.root**2).sum(axis=1))
+    return rival.point[:, [place]] if (gaps > DISTINCT_MODES).any() else None
+
+
+def target_of(model: StatisticalModel, part: Part, seed: int) -> Target:
+    posterior = _posterior(model, part)
+    if sum(prior.law is None for prior in posterior.priors) > part.real.sum():
+        raise InputError(
+            "Too few points: with flat priors, there must be more rows than parameters."
         )
-        sizes = typical * np.geomspace(1e-6, 1e6, 97 if posterior.rows < 10**4 else 13)
-        values = (
-            posterior.columns
-            | curve.form.coordinates.values(mode)
-            | dict.fromkeys(self.noise.parameters, np.array([typical]))
-            | {name: sizes}
+    best = _Mode(model, part, posterior, part.point)
+    covariance = covariance_of(best.jacobian).scaled(np.array(best.variance))
+    rival = _rival(part, best, covariance)
+    modes = [best] if rival is None else [best, _Mode(model, part, posterior, rival)]
+    random = generator(seed, "start", int(part.groups.max()))
+    start = np.stack([mode.cloud(random) for mode in modes], axis=-1).reshape(
+        len(posterior.names), -1
+    )
+    start = start[:, np.isfinite(posterior(start))]
+    if start.shape[1] < _START_POINTS // 4:
+        raise InputError(
+            "The likelihood is zero round the best fit. A count's mean must stay above zero, a "
+            "binomial probability between 0 and 1, and sigma above zero."
         )
-        totals = np.nan_to_num(evaluate(posterior.log_likelihood, values).sum(axis=0), nan=-np.inf)
-        return float(sizes[totals.argmax()])
+    is_proper = [prior.law is not None for prior in posterior.priors[: len(best.jacobian)]]
+    pinned = np.diag(np.sqrt((best.jacobian**2).sum(axis=1))[:, 0] + 1e-100) * is_proper
+    return Target(
+        posterior=posterior,
+        start=start,
+        groups=part.groups,
+        entries=list(part.entries()),
+        control_errors=part.control_errors,
+        best=part.point,
+        rival=rival,
+        covariance=covariance,
+        improper=covariance_of(np.concatenate([best.jacobian, pinned[:, :, None]], axis=1)),
+    )

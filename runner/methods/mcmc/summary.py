@@ -6,11 +6,19 @@ import numpy as np
 from scipy import special
 
 from runner.execution.arrays import Array
+from runner.inference.analysis import Entry
 from runner.methods.mcmc.chains import LEAST_EFFECTIVE, MOST_R_HAT, Chains, has_mixed
 from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
-from runner.methods.mcmc.start import Target
-from runner.model.quantities import Quantity
+from runner.methods.mcmc.posterior import Posterior
+from runner.methods.mcmc.start import DISTINCT_MODES, Target
+from runner.model.priors import Prior
 from runner.results.findings import Estimate
+from runner.results.rows import SHARED
+
+# The share of draws within a tenth of an SD of an end, which a normal's tail has 2 SDs out.
+_PRESSED = 0.004
+# A posterior mean this many prior SDs out, on the normal scale, conflicts with the prior.
+_CONFLICT = 4
 
 
 @dataclass(frozen=True)
@@ -53,8 +61,15 @@ def _summarized(
     return estimate
 
 
-def _judge(estimate: Estimate, quantity: Quantity, target: Target, z: Array) -> None:
-    gradient = quantity.gradient(target.best)
+def _is_pressed(prior: Prior, z: Array, limits: tuple[float, float]) -> bool:
+    """Whether the posterior still has height at an end of the range, other than a natural one."""
+    shares, ends = special.ndtr(z), prior.parameter.bounded_range or ()
+    gaps = [gap for gap, end in zip((shares, 1 - shares), ends, strict=True) if end not in limits]
+    return any(np.mean(gap < 0.1 * shares.std()) > _PRESSED for gap in gaps)
+
+
+def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array) -> None:
+    quantity, posterior, gradient = entry.quantity, target.posterior, target.gradient(entry)
     estimate.withhold(
         "Not identifiable: with flat priors, other values fit exactly as well. Give it a range "
         "or a distribution.",
@@ -62,57 +77,71 @@ def _judge(estimate: Estimate, quantity: Quantity, target: Target, z: Array) -> 
     )
     if target.rival is not None:
         best, rival = (quantity.at(each)[0] for each in (target.best, target.rival))
-        own = abs(best - rival) > 5 * target.spread.standard_error(gradient)[0]
+        own = abs(best - rival) > DISTINCT_MODES * target.covariance.standard_error(gradient)[0]
         where = f", near {best:.4g} and {rival:.4g}" if own else " in some parameters"
         estimate.caution(
             f"The posterior has rival modes{where}, and may have more. Narrow the priors to one."
         )
-    for (name, prior), row in zip(target.posterior.priors.items(), z, strict=True):
-        if name in quantity.formula.names and prior.law and not prior.parameter.dist:
-            # In its own units, does the posterior still have height at an end of the range?
-            shares = special.ndtr(row)
-            pressed = (
-                max(np.mean(edge < 0.1 * shares.std()) for edge in (shares, 1 - shares)) > 0.004
-            )
+    for place in posterior.places[
+        list(posterior.layout.places(quantity.formula.names)), entry.curve
+    ]:
+        prior = posterior.priors[place]
+        if (
+            prior.law
+            and not prior.parameter.dist
+            and _is_pressed(prior, z[place], posterior.limits)
+        ):
             if prior.automatic:
                 estimate.caution(
                     "The data do not bound it, so it rests on a prior range taken from the data. "
-                    "State a prior.",
-                    pressed,
+                    "State a prior."
                 )
-            else:
-                estimate.remark(
-                    "The posterior reaches an end of the prior range.",
-                    pressed and quantity.is_parameter,
-                )
+            elif quantity.is_parameter:
+                estimate.remark("The posterior reaches an end of the prior range.")
 
 
-def _conflicts(target: Target, z: Array) -> list[str]:
-    return [
+def _conflicts(posterior: Posterior, z: Array) -> list[str]:
+    notes = (
         f"The data and the prior of {name} conflict: the posterior lies far out in its tail."
-        for (name, prior), row in zip(target.posterior.priors.items(), z, strict=True)
-        if abs(row.mean()) > 4 and prior.parameter.dist
-    ]
+        for name, prior, row in zip(posterior.names, posterior.priors, z, strict=True)
+        if abs(row.mean()) > _CONFLICT and prior.parameter.dist
+    )
+    return list(dict.fromkeys(notes))
 
 
-def marginals(target: Target, chains: Chains, level: float) -> list[Marginal]:
-    posterior, size = target.posterior, len(target.best)
+def sampled_points(target: Target, natural: Array, seed: int) -> Array:
+    """By parameter, curve, chain and step, with the error of any controls added."""
+    point = target.posterior.point(natural)
+    if target.control_errors is None:
+        return point
+    shifts = target.control_errors.draw(seed, natural[0].size).reshape(point.shape)
+    return target.posterior.layout.clipped(point + shifts)
+
+
+def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[Marginal]:
+    posterior = target.posterior
     natural = posterior.natural(chains.draws)
-    point, names = posterior.coordinates.working(natural[:size]), list(posterior.priors)
+    points = sampled_points(target, natural, seed)
     mixed, found = all(map(has_mixed, chains.diagnoses)), []
-    for group, quantity in target.quantities:
-        draws, place = quantity.at(point), names.index(min(quantity.formula.names))
-        diagnosis = chains.diagnoses[place] if quantity.is_parameter else diagnose(draws)
+    for entry in target.entries:
+        quantity, prior = entry.quantity, ""
+        draws = quantity.at(points[:, entry.curve])
+        if quantity.is_parameter:
+            place = posterior.places[posterior.layout.names.index(quantity.name), entry.curve]
+            diagnosis, prior = chains.diagnoses[place], str(posterior.priors[place])
+        else:
+            diagnosis = diagnose(draws)
         estimate = _summarized(quantity.name, draws, diagnosis, level, mixed)
-        _judge(estimate, quantity, target, chains.draws)
-        prior = str(posterior.priors[names[place]]) if quantity.is_parameter else ""
-        found.append(Marginal(group, estimate, draws, diagnosis, prior))
-    for name, draws, diagnosis in list(zip(names, natural, chains.diagnoses, strict=True))[size:]:
-        estimate = _summarized(name, draws, diagnosis, level, mixed)
+        _judge(estimate, entry, target, chains.draws)
+        found.append(Marginal(entry.group, estimate, draws, diagnosis, prior))
+    group = SHARED if posterior.layout.shared else int(target.groups[0])
+    for name, draws in posterior.scales(natural).items():
+        place = posterior.names.index(name)
+        estimate = _summarized(name, draws, chains.diagnoses[place], level, mixed)
         found.append(
-            Marginal(target.group, estimate, draws, diagnosis, str(posterior.priors[name]))
+            Marginal(group, estimate, draws, chains.diagnoses[place], str(posterior.priors[place]))
         )
-    for caution in (*target.cautions, *_conflicts(target, chains.draws)):
+    for caution in _conflicts(posterior, chains.draws):
         for each in found:
             each.estimate.caution(caution)
     return found

@@ -1,11 +1,12 @@
 """How uncertain the parameters are, to first order, from the exact Jacobian."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from runner.execution.arrays import Array
-from runner.optimize.orthogonal import Basis, triangle_of
+from runner.optimize.orthogonal import Basis, eliminated, triangle_of
 
 # With columns scaled to length 1, a singular value below this is zero up to rounding.
 _SINGULAR = 1e-12
@@ -30,8 +31,14 @@ class Covariance:
     def scaled(self, variance: Array) -> "Covariance":
         return replace(self, root=self.root * np.sqrt(variance))
 
-    def loadings(self, gradient: Array) -> Array:
-        return np.einsum("p...g,pkg->k...g", gradient, self.root)
+    def sandwiched(self, meat: Array) -> "Covariance":
+        """`meat` is the covariance of the root's columns, in place of the identity."""
+        # Factored from the last column up, so that the common columns stay the same for all curves.
+        factor = eliminated(meat[::-1, ::-1], len(meat))[0][::-1, ::-1]
+        return replace(self, root=np.einsum("pjg,jkg->pkg", self.root, factor))
+
+    def loadings(self, gradient: Array, curves: Array | slice = slice(None)) -> Array:
+        return np.einsum("p...g,pkg->k...g", gradient, self.root[:, :, curves])
 
     def standard_error(self, gradient: Array) -> Array:
         return np.sqrt((self.loadings(gradient) ** 2).sum(axis=0))
@@ -43,14 +50,15 @@ class Covariance:
         return along > 1e-6 * np.sqrt((scaled**2).sum(axis=0))
 
 
-def covariance_of(jacobian: Array, shared: tuple[int, ...] = ()) -> Covariance:
-    """The spread for errors of variance 1. Shared parameters draw on every curve."""
+def covariance_of(jacobian: Array, shared: tuple[int, ...] = (), groups: int = 1) -> Covariance:
+    """For errors of variance 1. Each `groups` curves share those parameters, as in JointCurves."""
     size, _, count = jacobian.shape
     own = size - len(shared)
     order = [*(index for index in range(size) if index not in shared), *shared]
     factor = Basis(list(jacobian[order])).triangle(np.zeros_like(jacobian[0]))
     if shared:
-        factor[own:, own:] = triangle_of(factor[own:, own:].reshape(len(shared) + 1, -1, 1))
+        stacked = factor[own:, own:].reshape(len(shared) + 1, -1, count // groups)
+        factor[own:, own:] = np.tile(triangle_of(stacked), groups)
     scale = np.sqrt((factor[:-1] ** 2).sum(axis=1))
     scale[~(scale > 0)] = 1.0
     triangle = np.nan_to_num(factor[:-1] / scale[:, None]).transpose(1, 0, 2)
@@ -75,6 +83,22 @@ def whitened(jacobian: Array, unit: Covariance) -> Array:
     return np.einsum("png,pkg->kng", jacobian, unit.root)
 
 
+def totals_by_code(codes: Array, values: Array) -> Array:
+    """Sums by code and curve, of values by row and curve. Padding, coded -1, must hold zeros."""
+    size, count = codes.max() + 1, codes.shape[1]
+    cell = np.maximum(codes, 0) * count + np.arange(count)
+    return np.bincount(cell.ravel(), values.ravel(), size * count).reshape(size, count)
+
+
+def renumbered(codes: Array) -> Array:
+    """From 0 within each curve, so that totals by code stay small."""
+    order, ranks = np.argsort(codes, axis=0), np.empty_like(codes)
+    ordered = np.take_along_axis(codes, order, axis=0)
+    steps = np.diff(ordered, axis=0, prepend=ordered[:1]) > 0
+    np.put_along_axis(ranks, order, np.cumsum(steps, axis=0), axis=0)
+    return ranks
+
+
 def clustered(
     unit: Covariance, jacobian: Array, residuals: Array, cluster: Array
 ) -> tuple[Covariance, Array]:
@@ -85,10 +109,8 @@ def clustered(
     columns = whitened(jacobian, unit)
     size, _, count = columns.shape
     own, clusters = size - unit.common, cluster.max() + 1
-    cell = (np.maximum(cluster, 0) * count + np.arange(count)).ravel()
-
-    def totals(values: Array) -> Array:
-        return np.bincount(cell, values.ravel(), clusters * count).reshape(clusters, count)
+    cluster = np.tile(cluster, (columns.shape[1] // len(cluster), 1))
+    totals = partial(totals_by_code, cluster)
 
     score = np.stack([totals(column * residuals) for column in columns], axis=-1)
     leverage = np.array([[totals(a * b) for a in columns] for b in columns]).transpose(2, 3, 0, 1)
@@ -103,6 +125,7 @@ def clustered(
         shift = np.einsum("cgij,cgj->icg", rest, scores) * np.sqrt(1 - 1 / there.sum(axis=0))
         return np.broadcast_to(shift, (len(shift), clusters, count))
 
-    parts = [(slice(0, own), False)] * (own > 0) + [(slice(own, size), True)] * (own < size)
+    parts = [(slice(0, own), False), (slice(own, size), True)]
+    parts = [(part, pool) for part, pool in parts if part.start < part.stop]
     root = np.einsum("pkg,kcg->pcg", unit.root, np.concatenate([shifts(*part) for part in parts]))
     return replace(unit, root=root, common=clusters), present.sum(axis=0)

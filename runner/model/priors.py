@@ -8,11 +8,9 @@ import numpy as np
 
 from runner.config.keys.parameters import Parameter
 from runner.distributions.distribution import Distribution
-from runner.distributions.family import family_name
+from runner.distributions.family import family_named
 from runner.errors import InputError
 from runner.execution.arrays import Array
-
-_DISCRETE = ("choice", "bernoulli", "binomial", "poisson")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Prior:
 
     @classmethod
     def of(cls, parameter: Parameter, automatic: bool = False) -> Prior:
-        if parameter.column or (parameter.dist and family_name(parameter.dist) in _DISCRETE):
+        if parameter.column or (parameter.dist and family_named(parameter.dist).is_discrete):
             raise InputError(
                 "a prior must be a range, or a continuous distribution with its arguments."
             )
@@ -79,9 +77,11 @@ class Prior:
             listed = ", ".join(f"{key} {value}" for key, value in given.arguments.items())
             return f"{given.dist}({listed})"
         low, high = given.bounded_range or (given.min, given.max)
-        limits = f" from {low:.4g} to {high:.4g}" * bool(np.isfinite([low, high]).any())
-        scale, source = (
-            " in the logarithm" * (given.scale == "log"),
-            ", from the data" * self.automatic,
-        )
-        return f"flat{scale}{limits}{source}"
+        words = ["flat"]
+        if given.scale == "log":
+            words.append(" in the logarithm")
+        if np.isfinite([low, high]).any():
+            words.append(f" from {low:.4g} to {high:.4g}")
+        if self.automatic:
+            words.append(", from the data")
+        return "".join(words)
