@@ -4,7 +4,7 @@ shared: []
 likelihood: normal
 df: 4
 trials: null
-noise: stated
+noise: auto
 loss: squared
 cluster: null
 weights: null

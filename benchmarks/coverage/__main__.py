@@ -1,6 +1,6 @@
 """Measure how often nominal 95% intervals cover the truth.
 
-python -m benchmarks.coverage bootstrap|fit|simulate|chain [--data-sets 2000] [--only TEXT]
+python -m benchmarks.coverage bootstrap|fit|noise|simulate|chain [--data-sets 2000] [--only TEXT]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 
+from benchmarks.coverage import noise
 from benchmarks.table import markdown
 
 
@@ -21,11 +22,15 @@ def _trials(study: str, name: str, peers: bool, numbers: range) -> list[dict[str
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("study", choices=["bootstrap", "fit", "simulate", "chain"])
+    parser.add_argument("study", choices=["bootstrap", "fit", "noise", "simulate", "chain"])
     parser.add_argument("--data-sets", type=int, default=2000)
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--method", default="fit", help="for the study of noise")
     options = parser.parse_args()
+    if options.study == "noise":
+        print(markdown(noise.results(options.method, options.data_sets, options.only)))
+        return
     cases = import_module(f"benchmarks.coverage.{options.study}").CASES
     chunks = [range(start, options.data_sets, 8) for start in range(8)]
     rows = []

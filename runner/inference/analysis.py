@@ -123,7 +123,7 @@ def analyse(
     if profiles is not Profiles.NONE:
         chosen = [each for each in inferences if profiles is Profiles.ALL or not each.is_linear]
         wanted = usable & uncertainty.is_fragile if profiles is Profiles.WHERE_FRAGILE else usable
-        add_profiles(uncertainty.fit, chosen, wanted, executor)
+        add_profiles(uncertainty.for_profiles[0], chosen, wanted, executor)
     judge(model, inferences, unusable)
     return Analysis(uncertainty, inferences, usable)
 

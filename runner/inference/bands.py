@@ -27,7 +27,8 @@ def shape_inputs(view: CurveView, inputs: dict[str, Values]) -> Rows:
     if model.noise.is_least_squares:
         weight = evaluate(model.root_weight, inputs) ** 2
     response = inputs[RESPONSE.value].astype(int) if RESPONSE.value in inputs else 0
-    return Rows(model.noise.to_response_scale(inputs[MU.value]), weight, response)
+    mu = model.noise.to_response_scale(inputs[MU.value])
+    return Rows(mu, weight / mu**2 if model.noise.on_logs else weight, response)
 
 
 @dataclass(frozen=True)

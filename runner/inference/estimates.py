@@ -1,5 +1,7 @@
 """Standard errors and intervals for the quantities of a fitted batch."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from runner.execution import Executor
@@ -16,6 +18,13 @@ from runner.results.findings import Estimate
 _MOST_JOINT_PROFILES = 12
 # How far a quantity may range, in multiples of its ordinary size, and still count as bounded.
 _REACH, _LOG_REACH = 1e4, 12.0
+# A Wald margin beyond these, as a multiple of the estimate or in its logarithm, may mean that the
+# estimate has run off.
+_ORDINARY_STEP, _ORDINARY_LOG_STEP = 20.0, 10.0
+
+
+def _stretched(path: Array, centre: float, stretch: float) -> Array:
+    return np.array([centre + stretch * (path[0] - centre), path[1]])
 
 
 class Inference:
@@ -67,11 +76,16 @@ class Inference:
         estimate.ci_low[curves] = np.fmin(np.fmin.reduce(values), estimate.estimate[curves])
         estimate.ci_high[curves] = np.fmax(np.fmax.reduce(values), estimate.estimate[curves])
 
-    def _allowed_excess(self, unit_error: Array) -> Array:
-        """The rise in cost at which a straight profile would give the Wald interval."""
+    def _limit(self, unit_error: Array) -> tuple[Array, Array]:
+        """The rise in cost that ends the profile, and the factor that then lengthens its arms.
+
+        Together they give a straight profile the Wald interval. Error beyond an efficient fit's, as
+        from a poor choice of weights or from controls, is no reason to walk further.
+        """
         uncertainty, (se, dof) = self.uncertainty, self.base_error
-        own = uncertainty.excess_for((se / unit_error) ** 2, dof)
-        return np.where(self.flat_here | ~np.isfinite(own), uncertainty.allowed_excess, own)
+        own, usual = uncertainty.excess_for((se / unit_error) ** 2, dof), uncertainty.allowed_excess
+        own = np.where(self.flat_here | ~np.isfinite(own), usual, own)
+        return np.minimum(own, usual), np.sqrt(np.fmax(own / usual, 1))
 
     def profile_task(self, wanted: Array) -> ProfileTask | None:
         uncertainty, quantity, fit = self.uncertainty, self.quantity, self.uncertainty.fit
@@ -81,9 +95,20 @@ class Inference:
         sensitivity = quantity.gradient(origin, quantity.base) / uncertainty.generic.scale
         resolution = np.sqrt(uncertainty.allowed_excess * np.nansum(sensitivity**2, axis=0))
         scale = np.ones_like(centre) if logarithm else np.maximum(np.abs(centre), resolution)
-        unit_error = uncertainty.unit.standard_error(self.base_gradient)
-        allowed = self._allowed_excess(unit_error)
+        unit = uncertainty.for_profiles[1]
+        unit_error = unit.standard_error(self.base_gradient)
+        allowed, lengthening = self._limit(unit_error)
         step = np.where(self.flat_here, np.inf, np.sqrt(allowed) * unit_error)
+        # An estimate that is at all determined is itself an ordinary value, wherever it started.
+        is_ordinary = step < (
+            _ORDINARY_LOG_STEP if logarithm else _ORDINARY_STEP * np.abs(self.base)
+        )
+        centre = np.where(is_ordinary, self.base, centre)
+        scale = (
+            scale
+            if logarithm
+            else np.where(is_ordinary, np.maximum(np.abs(self.base), resolution), scale)
+        )
         # An exact fit that pins the quantity down has no profile worth tracing.
         pinned = (uncertainty.variance < uncertainty.least_variance) & (step < 1e-3 * scale)
         wanted = wanted & self.applies & np.isfinite(self.base) & (step > 0) & ~pinned
@@ -92,7 +117,7 @@ class Inference:
             return None
         joint = self.is_shared or (bool(fit.shared) and len(fit.groups) <= _MOST_JOINT_PROFILES)
         if fit.shared and not joint:
-            loadings = uncertainty.unit.loadings(self.base_gradient)
+            loadings = unit.loadings(self.base_gradient)
             own = (loadings[: -len(fit.shared)] ** 2).sum(axis=0)
             allowed = allowed * np.fmax(np.where(own > 0, unit_error**2 / own, 1), 1)
         return ProfileTask(
@@ -104,13 +129,18 @@ class Inference:
             centre=centre[curves],
             scale=scale[curves],
             reach=_LOG_REACH if logarithm else _REACH,
+            lengthening=lengthening[curves],
             joint=joint,
             fragile=uncertainty.is_fragile[curves],
         )
 
     def adopt(self, task: ProfileTask, profile: Profile) -> None:
-        self.profile = profile
-        self._set_ends("profile", profile.ends, profile.states, task.curves)
+        stretch = task.lengthening
+        ends = profile.ends + np.where(
+            profile.states == CLOSED, (stretch - 1) * (profile.ends - task.estimate), 0
+        )
+        self._set_ends("profile", ends, profile.states, task.curves)
+        self.profile = replace(profile, path=_stretched(profile.path, task.estimate[0], stretch[0]))
         estimate = self.estimate
         # On a step, the curvature at the minimum says nothing of the error.
         estimate.se[estimate.se > 10 * (estimate.ci_high - estimate.ci_low)] = np.nan

@@ -1,12 +1,14 @@
 """Say what was found of the noise, and what would suit it better."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from runner.errors import counted
 from runner.execution.arrays import Array
-from runner.inference.scatter import Shape
+from runner.inference.scatter import Shape, estimate_scatter
 from runner.inference.uncertainty import Uncertainty
 from runner.model.statistical import StatisticalModel
 
@@ -17,6 +19,7 @@ _CLEAR, _SHARE_OF_CURVES = 0.95, 0.2
 _LEAST_RATIO = 1.25
 _FINDINGS = {
     "proportional": "grows in proportion to the signal",
+    "steep": "grows faster than the signal",
     "counts": "grows with the signal, as that of counts does",
     "rising": "grows with the signal",
     "falling": "is greatest where the signal is lowest",
@@ -37,7 +40,7 @@ def _better_noise(model: StatisticalModel, shape: Shape, fitted: Array) -> str:
     if noise.family.is_discrete:
         return "likelihood: negative_binomial" if noise.name == "poisson" else ""
     if shape.kind == "unweighted":
-        return f"leaving out {noise.key}"
+        return f"no {noise.key}" if noise.key else "likelihood: normal"
     if shape.kind == "larger" or len(model.data.responses) > 1:
         return ""
     if noise.on_logs:
@@ -54,30 +57,58 @@ def _better_noise(model: StatisticalModel, shape: Shape, fitted: Array) -> str:
     return weights
 
 
+class _Departures(NamedTuple):
+    """Of the curves whose noise is clearly not as stated."""
+
+    # By shape and curve.
+    shares: Array
+    # The largest standard deviation over the smallest; and the variance over a known one.
+    ratio: Array
+    dispersion: Array
+    fitted: Array
+
+
+def _clear_curves(uncertainty: Uncertainty) -> Array:
+    """One wild row is an outlier and no pattern, so some doubt must remain without it."""
+    assert uncertainty.scatter
+    curves = np.flatnonzero(uncertainty.scatter.doubt > _CLEAR)
+    if not curves.size or uncertainty.residuals.is_known:
+        return curves
+    residuals = uncertainty.residuals.take(curves)
+    sizes = np.abs(residuals.values)
+    rest = replace(residuals, informative=residuals.informative * (sizes < sizes.max(axis=0)))
+    return curves[estimate_scatter(rest, uncertainty.shapes).doubt > 0.5]
+
+
+def _departures(uncertainty: Uncertainty) -> _Departures:
+    assert uncertainty.scatter
+    residuals, curves = uncertainty.residuals, _clear_curves(uncertainty)
+    variances = uncertainty.row_variances[:, curves] if curves.size else np.ones((1, 0))
+    ratio = np.sqrt(variances.max(axis=0) / variances.min(axis=0))
+    dispersion = (
+        (uncertainty.pearson / residuals.dof)[curves]
+        if residuals.is_known
+        else np.ones(curves.size)
+    )
+    notable = np.maximum(ratio, np.sqrt(dispersion)) > _LEAST_RATIO
+    curves = curves[notable]
+    return _Departures(
+        uncertainty.scatter.shares[:, curves],
+        ratio[notable],
+        dispersion[notable],
+        residuals.rows.mu[:, curves].ravel(),
+    )
+
+
 def _departure(model: StatisticalModel, uncertainties: Sequence[Uncertainty]) -> str | None:
-    found = []
-    for each in uncertainties:
-        if (scatter := each.scatter) is None or not (scatter.doubt > _CLEAR).any():
-            continue
-        variances, dispersion = each.row_variances, each.typical_variance / each.variance
-        ratio = np.sqrt(variances.max(axis=0) / variances.min(axis=0))
-        clear = (scatter.doubt > _CLEAR) & (np.maximum(ratio, np.sqrt(dispersion)) > _LEAST_RATIO)
-        found.append(
-            (
-                scatter.shares[:, clear],
-                ratio[clear],
-                dispersion[clear],
-                each.residuals.rows.mu[:, clear].ravel(),
-            )
-        )
-        shapes = scatter.shapes
-    curves = int(np.count_nonzero(model.data.sizes))
-    count = sum(part[1].size for part in found)
+    found = [_departures(each) for each in uncertainties if each.scatter]
+    curves, count = int(np.count_nonzero(model.data.sizes)), sum(each.ratio.size for each in found)
     if not count or count < _SHARE_OF_CURVES * curves:
         return None
     shares, ratio, dispersion, fitted = (
         np.concatenate(part, axis=-1) for part in zip(*found, strict=True)
     )
+    shapes = next(each.scatter.shapes for each in uncertainties if each.scatter)
     shape = shapes[1 + shares[1:].sum(axis=1).argmax()]
     where = f" in {count:,} of {counted(curves, 'group')}" if count < curves else ""
     if model.noise.is_absolute and np.median(dispersion) > _LEAST_RATIO:

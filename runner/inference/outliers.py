@@ -11,6 +11,7 @@ from runner.formula.program import Program
 from runner.inference.scatter import Residuals, Scatter, estimate_scatter
 from runner.inference.uncertainty import Uncertainty
 from runner.model.observations import SIDE
+from runner.optimize.orthogonal import dot
 
 # The chance that a curve with the noise that was found has any row flagged.
 _OUTLIER_RATE = 0.01
@@ -59,25 +60,34 @@ def _judged_again(
     assert uncertainty.scatter
     residuals, suspicion = uncertainty.residuals.take(curves), suspicion[:, curves]
     left_out = (suspicion == suspicion.max(axis=0)) & (suspicion > 0)
+    deleted = np.where(left_out, residuals.values / (1 - residuals.leverage), 0.0)
     without = replace(residuals, informative=residuals.informative * ~left_out)
-    if (
-        uncertainty.fit.noise.is_least_squares
-        and uncertainty.fit.robust_variance is None
-        and not residuals.is_known
-    ):
-        removed = residuals.pooled(
-            np.sum(residuals.values**2 / (1 - residuals.leverage), axis=0, where=left_out)
+    dof = residuals.dof - residuals.pooled(left_out.sum(axis=0))
+    if _variance_is_from_squares(uncertainty):
+        squares = residuals.variance * residuals.dof - residuals.pooled(
+            dot(deleted, residuals.values)
         )
-        dof = residuals.dof - residuals.pooled(left_out.sum(axis=0))
-        without = replace(
-            without, variance=np.maximum(residuals.variance * residuals.dof - removed, 0) / dof
-        )
+        without = replace(without, variance=np.maximum(squares, 0) / dof)
     scatter = estimate_scatter(without, uncertainty.shapes)
-    squares = deviations[:, curves] ** 2 / _residual_variances(residuals, scatter)
-    inverse_dof = 1 / (uncertainty.stated_dof[curves] - 1) + np.zeros(squares.shape)
+
+    # The other rows are judged as they would lie had that one not pulled the curve.
+    pull = np.einsum(
+        "kng,kg->ng", residuals.basis, np.einsum("kng,ng->kg", residuals.basis, deleted)
+    )
+    others = np.minimum(deviations[:, curves] ** 2, (residuals.values + pull) ** 2)
+    squares = np.where(left_out, deviations[:, curves] ** 2, others) / _residual_variances(
+        residuals, scatter
+    )
+    is_exact = residuals.is_known & (uncertainty.scatter.shares[0, curves] == 1)
+    inverse_dof = np.where(is_exact, 0.0, 1 / dof) + np.zeros(squares.shape)
     far = np.flatnonzero((squares > _SUSPECT**2).any(axis=1))
     inverse_dof[far] += scatter.inverse_dof(scatter.variances(residuals.rows.take(far)))
     return _beyond_limit(squares, uncertainty.fit.rows[curves], 1 / inverse_dof)
+
+
+def _variance_is_from_squares(uncertainty: Uncertainty) -> bool:
+    fit = uncertainty.fit
+    return fit.noise.is_least_squares and fit.robust_variance is None and not fit.noise.is_absolute
 
 
 def outliers(uncertainty: Uncertainty) -> Array:
@@ -87,7 +97,7 @@ def outliers(uncertainty: Uncertainty) -> Array:
     if fit.noise.is_least_squares:
         deviations[deviations**2 <= 1e-14 * (1 - leverage) * fit.curves.magnitude / fit.rows] = 0.0
     squares, variance = np.nan_to_num(deviations**2 / (1 - leverage)), uncertainty.variance
-    if fit.noise.is_least_squares and fit.robust_variance is None and not fit.noise.is_absolute:
+    if _variance_is_from_squares(uncertainty):
         # Without the row itself, which would otherwise hide behind the variance that it causes.
         variance = np.maximum(variance * dof - squares, 0) / (dof - 1)
     flagged = _beyond_limit(squares / variance, fit.rows, dof - 1)

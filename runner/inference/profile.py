@@ -39,6 +39,8 @@ class ProfileTask:
     estimate: Array
     first_step: Array
     allowed_excess: Array
+    # What the arms are multiplied by afterwards.
+    lengthening: Array
     # An ordinary value and size for the quantity, and how many sizes away counts as unbounded.
     centre: Array
     scale: Array

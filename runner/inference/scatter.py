@@ -23,9 +23,12 @@ from runner.optimize.orthogonal import dot, eliminated
 # Below the first chance that the stated noise is wrong, intervals are the textbook's; from the
 # second on they allow in full for the other shapes. docs/validation.md has the coverage and widths.
 _DOUBT = (0.25, 0.55)
-_DOUBT_OF_A_KNOWN_SIZE = (0.35, 0.6)
+# Noise of a known size is also left as Pearson's statistic over its dof runs between these two.
+_DOUBT_OF_A_KNOWN_SIZE, _DISPERSION = (0.6, 0.9), (1.0, 1.4)
 # A row whose leverage is below this has enough rows like it for their own residuals to count.
 _CROWDED_LEVERAGE = 1 / 15
+# The shapes' disagreement costs at most as much as having only 10 degrees of freedom.
+_MOST_LOSS = 0.1
 _CHUNK_VALUES = 2**19
 
 
@@ -33,7 +36,8 @@ class Shape(NamedTuple):
     """A row's variance over the stated one, up to a factor.
 
     `size` is the fitted value over the largest, `place` runs from 0 at the lowest fitted value to 1
-    at the highest, and `weight` is the row's stated weight, or its trials, over the mean.
+    at the highest, and `weight` is the row's stated weight, or its trials, over the mean. Taking
+    logarithms counts as a weight of 1/fitted^2.
     """
 
     kind: str
@@ -46,9 +50,10 @@ def _shapes(kind: str, formula: str, floors: tuple[float, ...], prior: float) ->
 
 
 AS_STATED, LARGER = Shape("stated", "1", 1.0), Shape("larger", "1", 1.0)
-HUMPED = _shapes("humped", "{} + 4*place*(1 - place)", (0.03, 0.2), 0.12)
+HUMPED = _shapes("humped", "{} + 4*place*(1 - place)", (0.005, 0.04, 0.2), 0.14)
 OF_THE_MEAN = (
     *_shapes("proportional", "{}^2 + size^2", (0.002, 0.02, 0.1, 0.3), 0.4),
+    *_shapes("steep", "({} + size)^3", (0.02, 0.2), 0.06),
     *_shapes("counts", "{} + size", (0.002, 0.03, 0.2), 0.2),
     *_shapes("rising", "({} + place)^2", (0.1, 0.5), 0.12),
     *_shapes("falling", "({} + 1 - place)^2", (0.03, 0.15, 0.5), 0.16),
@@ -88,6 +93,8 @@ class Residuals:
     variance: Array
     # Whether that is known, not estimated from them.
     is_known: bool
+    # A fit that resists outliers has them cut short here, and so their squares give no level.
+    are_clipped: bool
 
     @cached_property
     def leverage(self) -> Array:
@@ -186,7 +193,7 @@ class Scatter:
         logs = np.log(by_shape / by_shape[0])
         # A variance on v degrees of freedom has a logarithm of variance 2/v. Half of this loss
         # gave coverage nearest to nominal, since the mean over shapes already leans high.
-        loss = (self.mean(logs**2) - self.mean(logs) ** 2) / 4
+        loss = np.minimum((self.mean(logs**2) - self.mean(logs) ** 2) / 4, _MOST_LOSS)
         if self.floor:
             loss = loss + (1 - (by_shape[0] / self.mean(by_shape)) ** 2) / np.maximum(self.dof, 1)
         # Few distinct values make for few t quantiles to work out.
@@ -208,7 +215,13 @@ class Scatter:
         if trust.any():
             # With many rows the shapes are only a guide, and the sandwich formula takes over.
             squares = residuals.values**2 / np.maximum(1 - residuals.leverage, 0.5)
-            excess = trust * (squares - self.variance(residuals.rows))
+            modelled = self.variance(residuals.rows)
+            if residuals.are_clipped:
+                sway = trust * residuals.leverage
+                squares *= residuals.pooled(dot(modelled, sway)) / residuals.pooled(
+                    dot(squares, sway)
+                )
+            excess = np.where(trust > 0, trust * (squares - modelled), 0.0)
             meat = meat + residuals.weighted_basis(lambda span: excess[None, span])[:, :, 0]
         return by_shape, meat
 
@@ -234,14 +247,26 @@ def _unweighed(residuals: Residuals, shapes: tuple[Shape, ...]) -> Scatter:
     )
 
 
-def _refitted(residuals: Residuals, scatter: Scatter) -> tuple[Array, Array, Array]:
-    """By shape and curve: the reweighted sum of squares, mean log variance and log determinant."""
+class _Refit(NamedTuple):
+    """By shape and curve, with each shape scaled to a geometric mean of 1."""
+
+    squares: Array
+    log_determinant: Array
+    # That geometric mean; and the factor at which the shape explains the plain sum of squares.
+    level: Array
+    plain_factor: Array
+    is_flat: Array
+
+
+def _refitted(residuals: Residuals, scatter: Scatter) -> _Refit:
     informative, size = residuals.informative, len(residuals.basis)
-    logs = np.zeros(scatter.factors.shape)
+    logs, expected = np.zeros((2, *scatter.factors.shape))
+    unexplained = informative * (1 - residuals.leverage)
 
     def precisions(span: slice) -> Array:
         variances = scatter.variances(residuals.rows.take(span))
         logs[:] += np.einsum("kng,ng->kg", np.log(variances), informative[span])
+        expected[:] += np.einsum("kng,ng->kg", variances, unexplained[span])
         return np.divide(informative[span], variances, out=variances)
 
     columns = np.concatenate([residuals.basis, residuals.values[None]])
@@ -253,39 +278,51 @@ def _refitted(residuals: Residuals, scatter: Scatter) -> tuple[Array, Array, Arr
         return 2 * np.log(np.where(pivots > 0, pivots, 1)).sum(axis=-1)
 
     determinants = residuals.pooled(log_determinant(own)) + log_determinant(common)
-    # Each shape is scaled to a geometric mean of 1, which a known size is compared with.
-    level = residuals.pooled(logs) / residuals.pooled(informative.sum(axis=0))
-    return rest[0, 0] * np.exp(level), level, determinants
+    rows = residuals.pooled(informative.sum(axis=0))
+    log_level = residuals.pooled(logs) / rows
+    level, expected = np.exp(log_level), residuals.pooled(expected)
+    return _Refit(
+        squares=rest[0, 0] * level,
+        log_determinant=determinants + (rows - residuals.dof) * log_level,
+        level=level,
+        plain_factor=rest[0, 0, 0] / expected * level,
+        is_flat=np.isclose(expected, level * residuals.dof, rtol=1e-9, atol=0),
+    )
 
 
 def estimate_scatter(residuals: Residuals, others: tuple[Shape, ...]) -> Scatter:
     """The stated noise has even odds against all the `others`."""
     others = (LARGER, *others) if residuals.is_known else others
     scatter = _unweighed(residuals, (AS_STATED, *others))
-    squares, level, determinants = _refitted(residuals, scatter)
+    squares, log_determinant, level, plain_factor, is_flat = _refitted(residuals, scatter)
     dof, half = scatter.dof, np.maximum(squares, 1e-300) / 2
-    rank = residuals.pooled(residuals.informative.sum(axis=0)) - dof
-    evidence = -(determinants + rank * level) / 2
+    evidence = -log_determinant / 2
     if residuals.is_known:
         # An excess has a flat prior on the precision, from 0 to the stated one.
         order = dof / 2 + 1
         fit = np.log(special.gammainc(order, half)) + special.gammaln(order) - order * np.log(half)
         evidence[0] -= half[0]
         evidence[1:] += np.where(np.isnan(fit), -np.inf, fit)[1:]
-        variances = squares / dof
-        variances[0] = 1.0
     else:
         evidence -= dof / 2 * np.log(half)
-        variances = residuals.variance * squares / squares[0]
     priors = np.array([shape.prior for shape in others])
     evidence[1:] += np.log(priors / priors.sum())[:, None]
+    # Where the fitted values or weights do not vary, a shape is no alternative to the stated one.
+    first = 2 if residuals.is_known else 1
+    evidence[first:][is_flat[first:]] = -np.inf
     chances = special.softmax(evidence, axis=0)
-    factors = variances / np.exp(level)
+    # Small counts are mostly exactly 0, which would drag down the factor of the shapes for them.
+    of_counts = np.array([shape.kind in ("counts", "humped") for shape in scatter.shapes])[:, None]
+    factors = np.where(of_counts, np.maximum(squares / dof, plain_factor), squares / dof) / level
+    if not (residuals.is_known or residuals.are_clipped):
+        factors *= residuals.variance / factors[0]
+    factors[0] = residuals.variance
 
     usable = np.isfinite(chances + factors).all(axis=0) & (dof > 0.5) & (squares > 0).all(axis=0)
     doubt = np.where(usable, 1 - chances[0], 0.0)
     if residuals.is_known:
-        allowed = np.interp(doubt, _DOUBT_OF_A_KNOWN_SIZE, (0, 1))
+        by_size = np.interp(np.where(usable, squares[0] / dof, 0), _DISPERSION, (0, 1))
+        allowed = np.maximum(by_size, np.interp(doubt, _DOUBT_OF_A_KNOWN_SIZE, (0, 1)))
     else:
         allowed = np.interp(doubt, _DOUBT, (0, 1)) * doubt
     shares = np.where(allowed > 0, chances * allowed / doubt, 0.0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ _EXACT = 1e-7
 # A count with this variance says half as much of the dispersion as a large one: it is nearly
 # always 0, and then its residual is tiny whatever the dispersion.
 _SPARSE_VARIANCE = 0.1
+# In standard deviations: far enough out to show rows that are merely noisier than the rest.
+_CLIPPED_AT = 3.5
 
 
 class Error(NamedTuple):
@@ -139,23 +141,35 @@ class Uncertainty:
         weight = trials
         if fit.noise.is_least_squares and fit.stated.root_weight is not None:
             weight = np.where(fit.real, fit.stated.root_weight**2, 1.0)
+        mu = fit.noise.to_response_scale(fit.fitted)
         response = columns[RESPONSE.value].astype(int) if RESPONSE.value in columns else 0
+        values = scoring.residuals[:size]
+        if fit.noise.resists_outliers:
+            stated = fit.stated.weighted(1.0) if fit.noise.is_least_squares else scoring.root_weight
+            limit = _CLIPPED_AT * np.sqrt(self.variance)
+            values = np.clip((fit.curves.y - fit.fitted) * stated, -limit, limit)
         return Residuals(
-            rows=Rows(fit.noise.to_response_scale(fit.fitted), weight, response),
-            values=np.nan_to_num(scoring.residuals[:size]),
+            rows=Rows(mu, weight / mu**2 if fit.noise.on_logs else weight, response),
+            values=np.nan_to_num(values),
             basis=whitened(scoring.jacobian[:, :size], self._expected),
             common=len(fit.shared),
             informative=informative,
             variance=self.variance,
+            are_clipped=fit.noise.resists_outliers,
             is_known=fit.noise.is_absolute and fit.robust_variance is None,
         )
+
+    @property
+    def pearson(self) -> Array:
+        """The sum of squared residuals, each over its stated standard deviation."""
+        return self.fit.pooled(dot(self.residuals.values**2, self.residuals.informative))
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
         noise = self.fit.noise
         if noise.has_trials:
             return (*HUMPED, *OF_THE_WEIGHT)
-        weighted = noise.is_least_squares and noise.stated.names
+        weighted = noise.on_logs or (noise.is_least_squares and noise.stated.names)
         return (*OF_THE_MEAN, *OF_THE_WEIGHT) if weighted else OF_THE_MEAN
 
     @property
@@ -251,6 +265,32 @@ class Uncertainty:
             return self.variance
         fit = self.fit
         return fit.pooled((self.row_variances * fit.real).sum(axis=0)) / fit.pooled(fit.rows)
+
+    @cached_property
+    def for_profiles(self) -> tuple[Fit, Covariance]:
+        """The fit weighted by the variances that were found, and its unit covariance.
+
+        Under the stated weights, a profile would let the curve stray from rows that are in fact
+        precise. The data are shifted along the curve so that the estimate stays the best fit.
+        """
+        fit, (jacobian, residuals, root_weight) = self.fit, self.scoring
+        if self.scatter is None or not fit.noise.is_least_squares:
+            return fit, self.unit
+        moved = self.scatter.shares[0] < 1
+        if not moved.any():
+            return fit, self.unit
+        factor = np.where(moved, np.sqrt(self.typical_variance / self.row_variances), 1.0)
+        unit = self._covariance_of(jacobian * factor)
+        basis = whitened(jacobian * factor, unit)
+        scores = np.einsum("kng,ng->kg", basis, residuals * factor)
+        if fit.shared:
+            scores[-unit.common :] = fit.pooled(scores[-unit.common :])
+        root_weight = root_weight * factor
+        shift = np.einsum("kng,kg->ng", basis, scores) / root_weight
+        y = fit.curves.y - np.where(moved & (root_weight > 0), shift, 0.0)
+        curves = replace(fit.curves, y=y, root_weight=root_weight)
+        best = replace(fit.solution.best, cost=curves.costs(fit.point))
+        return replace(fit, curves=curves, solution=replace(fit.solution, best=best)), unit
 
     @cached_property
     def least_variance(self) -> Array:

@@ -107,9 +107,7 @@ def scatter_caution(uncertainty: Uncertainty) -> tuple[str, Array, int]:
     fit, noise = uncertainty.fit, uncertainty.fit.noise
     too_large = np.zeros(len(fit.groups), dtype=bool)
     if noise.is_absolute and fit.robust_variance is None and not uncertainty.has_single_trials:
-        residuals = uncertainty.residuals
-        squares = fit.pooled(dot(residuals.values**2, residuals.informative))
-        too_large = special.chdtrc(residuals.dof, squares) < _FALSE_ALARMS
+        too_large = special.chdtrc(uncertainty.residuals.dof, uncertainty.pearson) < _FALSE_ALARMS
     stated = "this likelihood allows" if noise.family.is_discrete else "sigma says"
     if noise.adapts:
         return (
@@ -179,7 +177,7 @@ def _withhold_open(each: Inference, cause: str, curves: Values, fix: str = "") -
     profiled = estimate.interval == "profile"
     if (curves & profiled).any():
         # What fits may lie in two pieces, as 1/k does when k may be zero; then there is no bound.
-        uncertainty, fit = each.uncertainty, each.uncertainty.fit
+        uncertainty, fit = each.uncertainty, each.uncertainty.for_profiles[0]
         other = each.quantity.at(fit.solution.origin)
         cost = fit.curves.costs(fit.solution.origin)
         fits_too = cost < fit.solution.best.cost + uncertainty.allowed_excess
@@ -252,9 +250,10 @@ def _judge_minimum(each: Inference) -> None:
             "The interval ends at a bound of the model.", each.reaches_limit & ~at_bound
         )
     else:
+        on_limit = at_bound & quantity.is_parameter & (estimate.verdict != NOT_ESTIMABLE)
+        estimate.remark("It lies on the limit of a count or share.", on_limit)
         estimate.caution(
-            "At a bound: it lies on the limit of a count or share.",
-            at_bound & quantity.is_parameter,
+            "A Wald interval is unreliable there.", on_limit & (estimate.interval == "wald")
         )
     if quantity.is_parameter:
         ends = layout.natural(np.array([layout.lower, layout.upper]).T)[used[0]]

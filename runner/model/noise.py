@@ -65,6 +65,10 @@ class Noise:
         )
 
     @property
+    def resists_outliers(self) -> bool:
+        return self.loss != "squared" or self.likelihood.uses("df")
+
+    @property
     def description(self) -> str:
         name = self.name.replace("_", " ")
         if self.likelihood.uses("df"):

@@ -102,7 +102,7 @@ class Optimizer:
 
     @cached_property
     def _likelihood(self) -> RowLikelihood:
-        return RowLikelihood(self.model.noise, self.model.layout.names)
+        return RowLikelihood(self.model.noise)
 
     @cached_property
     def _fixed_weights(self) -> Array | None:

@@ -89,8 +89,8 @@ def minimize(
     for iteration in range(iterations + 1):
         usable = _without_blocked(factor, point[stepped], lower, upper) if bounded else factor
         promise = dot(usable[-1], usable[-1])
-        least = tolerance * np.abs(cost) + problem.rounding_error(np.zeros_like(cost))
-        done = ~(promise > least) | (idle_steps >= _MOST_IDLE_STEPS)
+        floor = problem.rounding_error(np.zeros_like(cost))
+        done = ~(promise > tolerance * np.abs(cost) + floor) | (idle_steps >= _MOST_IDLE_STEPS)
         if done.all() or iteration == iterations:
             best.put(members, Minimum(point, cost, done & np.isfinite(cost)))
             break
@@ -112,7 +112,7 @@ def minimize(
             members, point, cost, factor, usable, promise, damping, growth, scale = (
                 each[..., going] for each in state
             )
-            idle_steps, done = idle_steps[going], done[going]
+            floor, idle_steps, done = floor[going], idle_steps[going], done[going]
 
         scale = np.maximum(scale, np.einsum("cr...,cr...->c...", factor[:-1], factor[:-1]))
         trial = point.copy()
@@ -134,7 +134,8 @@ def minimize(
         damping = np.where(accepted, eased, np.maximum(damping, 1e-12) * growth)
         growth = np.where(accepted, 2.0, 2 * growth)
         # A parameter that drifts to infinity keeps promising a gain that never comes.
-        drifting = (gained < max(tolerance, 1e-11) * size) & (promise > 1e3 * (gained + noise))
+        is_slight = gained < max(tolerance, 1e-11) * size + 1e4 * floor
+        drifting = is_slight & (promise > 1e3 * (gained + noise))
         idle = np.where(accepted, drifting, hidden | (damping > 1e12))
         idle_steps = np.where(accepted & ~idle, 0, idle_steps + idle)
         leapt = (gained < -1e-2 * size - noise) & (predicted < 1e-8 * size)

@@ -98,11 +98,12 @@ class LikelihoodCurves(Curves):
         mu = np.broadcast_to(mu, np.broadcast_shapes(self.y.shape, point.shape[1:]))
         slopes = [finite(np.asarray(each)) for each in stage.second(inputs | carried)]
         values = self.likelihood.values(inputs, self.y, mu)
-        if not self.likelihood.scale_moves:
-            return values, mu, slopes, [0.0] * len(slopes)
-        in_mu, *direct = self.likelihood.scale_slopes(values)
-        pairs = zip(self.stepped, slopes, strict=True)
-        return values, mu, slopes, [direct[place] + in_mu * slope for place, slope in pairs]
+        direct, names = self.likelihood.scale_slopes(values), self.form.layout.names
+        scale_slopes = [direct.get(names[place], 0.0) for place in self.stepped]
+        if MU.value in direct:
+            pairs = zip(scale_slopes, slopes, strict=True)
+            scale_slopes = [own + direct[MU.value] * slope for own, slope in pairs]
+        return values, mu, slopes, scale_slopes
 
     def _rows(self, point: Array, exact: bool) -> tuple[Array, Array, list[Array], Values]:
         values, mu, slopes, scale_slopes = self._slopes(point)

@@ -36,16 +36,18 @@ class Channel(NamedTuple):
 @dataclass(frozen=True)
 class RowLikelihood:
     noise: Noise
-    # The layout's parameters.
-    names: tuple[str, ...]
 
     @cached_property
     def _log_scale(self) -> Node:
         return apply("log", self.noise.scale)
 
     @cached_property
+    def _scale_names(self) -> list[str]:
+        return sorted(self._log_scale.names & {MU.value, *self.noise.unknowns})
+
+    @property
     def scale_moves(self) -> bool:
-        return not self._log_scale.names.isdisjoint((MU.value, *self.names))
+        return bool(self._scale_names)
 
     @cached_property
     def _scale(self) -> Program:
@@ -53,7 +55,7 @@ class RowLikelihood:
 
     @cached_property
     def _scale_slopes(self) -> Program:
-        return Program([derivative(self._log_scale, name) for name in (MU.value, *self.names)])
+        return Program([derivative(self._log_scale, name) for name in self._scale_names])
 
     @cached_property
     def _cost(self) -> Node:
@@ -92,9 +94,9 @@ class RowLikelihood:
         values = {**inputs, Y.value: y, MU.value: inside}
         return values | {LOG_SCALE.value: self._scale(values)[0]}
 
-    def scale_slopes(self, values: Mapping[str, Values]) -> list[Values]:
-        """Of the log scale: in the mean, then in each parameter."""
-        return self._scale_slopes(values)
+    def scale_slopes(self, values: Mapping[str, Values]) -> dict[str, Values]:
+        """Of the log scale, in the mean and in the parameters that it holds itself."""
+        return dict(zip(self._scale_names, self._scale_slopes(values), strict=True))
 
     def curvatures(self, values: Mapping[str, Values]) -> list[Values]:
         """The observed information in the mean, in both, and in the log scale."""

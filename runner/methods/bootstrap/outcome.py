@@ -98,6 +98,11 @@ def with_fit_verdicts(entries: list[Entry], rows: list[Row]) -> list[Row]:
             merged.append(Row(group, estimate))
             continue
         merged.append(next(remaining))
+        at_bound = estimate.estimate[0] in (estimate.ci_low[0], estimate.ci_high[0])
+        if at_bound and estimate.interval[0] == "profile":
+            # Half the resamples stop at the bound too, so they cannot show the way out from it.
+            merged[-1].estimate, merged[-1].intervals = estimate, []
+            continue
         if estimate.note[0]:
             judged = merged[-1].estimate
             (judged.caution if estimate.verdict[0] == CAUTION else judged.remark)(estimate.note[0])

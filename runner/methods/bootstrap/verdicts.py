@@ -10,7 +10,7 @@ from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.censoring import judge_censoring
 from runner.methods.bootstrap.plan import dependent_series
 from runner.methods.bootstrap.resamples import run_starts
-from runner.results.findings import Estimate
+from runner.results.findings import NOT_ESTIMABLE, Estimate
 
 _LEAST_UNITS = 8
 _LEAST_EFFECTIVE_SIZE = 10
@@ -30,6 +30,10 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
     from_theory = method in ("exact", "order")
     estimate.withhold("It has no finite value on these data.", ~np.isfinite(estimate.estimate))
     estimate.withhold("It has no finite value on the resamples.", good < 2 and not from_theory)
+    if analysis.statistics and analysis.statistics.is_censored:
+        judge_censoring(estimate, analysis.statistics, quantity)
+        if estimate.verdict[0] == NOT_ESTIMABLE:
+            return
     if (
         not from_theory
         and good > 1
@@ -84,8 +88,6 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
         )
         for caution in (*_few_units(analysis), *_skew(analysis, quantity)):
             estimate.caution(caution)
-    if analysis.statistics and analysis.statistics.is_censored:
-        judge_censoring(estimate, analysis.statistics, quantity)
     for caution in (*analysis.plan.cautions, *_dependence(analysis, quantity), *_gaps(analysis)):
         estimate.caution(caution)
 
@@ -151,7 +153,12 @@ def _skew(analysis: Analysis, quantity: int) -> list[str]:
     fitted_law = scheme.needs_law and not (
         analysis.statistics and analysis.statistics.sums[quantity]
     )
-    if analysis.is_rough(quantity) or fitted_law or scheme.setting.simulate:
+    if (
+        analysis.is_rough(quantity)
+        or fitted_law
+        or scheme.setting.simulate
+        or analysis.original.fits_a_law
+    ):
         return []
     sample, columns = analysis.statistics, scheme.setting.deviations
     if sample:
@@ -161,7 +168,8 @@ def _skew(analysis: Analysis, quantity: int) -> list[str]:
             for name, row in zip(sample.columns, sample.values, strict=True)
             if name in used and not is_internal(name)
         ]  # type: ignore[assignment]
-        if (sums := sample.sums[quantity]) and sum(bool(each.names) for each in sums.summands) == 1:
+        sums = sample.sums[quantity]
+        if sample.is_censored or (sums and sum(bool(each.names) for each in sums.summands) == 1):
             columns = analysis.influence.series[quantity]
     strata = run_starts(analysis.original.structure.strata)[1:]
     parts = (part for column in columns for part in np.split(column, strata[:20]))

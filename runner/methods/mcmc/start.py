@@ -42,6 +42,7 @@ class Target:
     entries: list[Entry]
     control_errors: ControlErrors | None
     # By parameter and curve.
+    lengthening: Array | None
     best: Array
     rival: Array | None
     # Over the places of a state. The flat directions of `improper` are those that neither the data
@@ -78,15 +79,16 @@ def _priors(model: StatisticalModel, part: Part) -> list[Prior]:
     return priors
 
 
-def _dispersion(part: Part) -> Array | None:
-    """An estimated excess over a known variance is lengthened as a t interval would be."""
+def _lengthening(part: Part) -> Array | None:
+    """By parameter and curve: t over z, where an excess over a known variance was estimated."""
     uncertainty = part.analysis.uncertainty
     if part.dispersion is None or not uncertainty.residuals.is_known:
-        return part.dispersion
+        return None
     parameters = (each for each in part.analysis.inferences if each.quantity.is_parameter)
-    dof = np.nanmedian([each.base_error.dof[part.places] for each in parameters], axis=0)
-    lengthening = critical_value(uncertainty.level, dof) / critical_value(uncertainty.level)
-    return part.dispersion * np.nan_to_num(lengthening, nan=1.0) ** 2
+    dof = np.array([each.base_error.dof[part.places] for each in parameters])
+    return np.nan_to_num(
+        critical_value(uncertainty.level, dof) / critical_value(uncertainty.level), nan=1.0
+    )
 
 
 def _posterior(model: StatisticalModel, part: Part) -> Posterior:
@@ -96,7 +98,7 @@ def _posterior(model: StatisticalModel, part: Part) -> Posterior:
     scales = [name for name in model.priors if name not in layout.names]
     columns = curves.columns | {Y.value: curves.y}
     scale, powers = substitute(noise.scale, {MU.value: model.prediction}), part.real * 1.0
-    if (dispersion := _dispersion(part)) is not None:
+    if (dispersion := part.dispersion) is not None:
         if noise.family.is_discrete:
             powers = powers / dispersion
         else:
@@ -212,6 +214,7 @@ def target_of(model: StatisticalModel, part: Part, seed: int) -> Target:
         groups=part.groups,
         entries=list(part.entries()),
         control_errors=part.control_errors,
+        lengthening=_lengthening(part),
         best=part.point,
         rival=rival,
         covariance=covariance,

@@ -110,12 +110,16 @@ def _conflicts(posterior: Posterior, z: Array) -> list[str]:
 
 
 def sampled_points(target: Target, natural: Array, seed: int) -> Array:
-    """By parameter, curve, chain and step, with the error of any controls added."""
-    point = target.posterior.point(natural)
-    if target.control_errors is None:
-        return point
-    shifts = target.control_errors.draw(seed, natural[0].size).reshape(point.shape)
-    return target.posterior.layout.clipped(point + shifts)
+    """By parameter, curve and draw, with the errors that the posterior takes as known added."""
+    point = target.posterior.point(natural.reshape(len(natural), -1))
+    if target.lengthening is not None:
+        centre = np.median(point, axis=2, keepdims=True)
+        point = centre + (point - centre) * target.lengthening[:, :, None]
+    if target.control_errors is not None:
+        point = point + target.control_errors.draw(seed, point.shape[2])
+    if target.lengthening is not None or target.control_errors is not None:
+        point = target.posterior.layout.clipped(point)
+    return point.reshape(*point.shape[:2], *natural.shape[1:])
 
 
 def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[Marginal]:
