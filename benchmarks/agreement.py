@@ -48,7 +48,9 @@ def profiles() -> Iterator[Gap]:
         "model": "y = bottom + (top - bottom)/(1 + 10^(slope*(x50 - x)))",
         "parameters": RANGES,
     }
-    rows = runner.run(experiment, data=plate(ys), group="g", interval="profile").estimates
+    rows = runner.run(
+        experiment, data=plate(ys), group="g", interval="profile", noise="stated"
+    ).estimates
     ours = rows[rows["name"].isin(list(RANGES))][["ci_low", "ci_high"]]
     yield _interval_gap("Profile intervals of 10 curves: lmfit", ours, np.array(theirs), 0.002)
 

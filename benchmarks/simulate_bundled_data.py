@@ -71,7 +71,14 @@ def plasma(random: np.random.Generator) -> pd.DataFrame:
     )
 
 
+def mortality(random: np.random.Generator) -> pd.DataFrame:
+    """Four tanks of 20 at each level, with an LC50 of 4, a slope of 3, and 3% background."""
+    conc = np.repeat([0, 1, 2, 4, 8, 16], 4)
+    chance = 0.03 + 0.97 * conc**3 / (4**3 + conc**3)
+    return pd.DataFrame({"conc": conc, "exposed": 20, "dead": random.binomial(20, chance)})
+
+
 if __name__ == "__main__":
-    for seed, simulate in enumerate((survey, coin, plate, monitor, plasma)):
+    for seed, simulate in enumerate((survey, coin, plate, monitor, plasma, mortality)):
         path = Path("experiments") / f"simulated_{simulate.__name__}.csv"
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, lineterminator="\n")

@@ -14,6 +14,7 @@ REFERENCE_DATA = Path(
 )
 needs_reference_data = pytest.mark.skipif(not REFERENCE_DATA.is_dir(), reason="no reference data")
 TWO_COMPOUNDS = " or ".join(f'compound == "{name}"' for name in ("A", "B", "blank", "vehicle"))
+METHODS = pytest.mark.parametrize("method", ["fit", "bootstrap", "mcmc"])
 NORMAL = {"dist": "normal", "mean": 0, "sd": 1}
 
 
@@ -35,6 +36,17 @@ def rows(result, group=None):
 def fit(model, data, parameters=None, **settings):
     experiment = {"method": "fit", "model": model, "data": _data(data), "parameters": parameters}
     return runner.run(experiment, **settings)
+
+
+def stated(model, data, parameters=None, **settings):
+    """A fit with the textbook's errors."""
+    return fit(model, data, parameters, noise="stated", **settings)
+
+
+def covered(rows, truth):
+    """The share of these intervals that hold the truth. An open side does; no interval does not."""
+    given = rows[["ci_low", "ci_high"]].notna().any(axis="columns")
+    return (given & ~(rows["ci_low"] > truth) & ~(rows["ci_high"] < truth)).mean()
 
 
 def free(*names):

@@ -6,7 +6,7 @@ from scipy import optimize, stats
 
 import runner
 from runner.model.library import LIBRARY
-from tests.helpers import ends, fit, needs_reference_data, rows, table
+from tests.helpers import ends, fit, needs_reference_data, rows, stated, table
 
 DOSES = [1, 3, 10, 30, 100, 300, 1000, 3000]
 
@@ -31,7 +31,7 @@ def plate(ec50s, seed=0, slope=1.2):
 
 @needs_reference_data
 def test_ryegrass():
-    found = rows(fit("rootl = hill(conc)", table("ryegrass.csv")))
+    found = rows(stated("rootl = hill(conc)", table("ryegrass.csv")))
     expected = {
         "ec50": 3.057955,
         "top": 7.792962,
@@ -77,13 +77,14 @@ def test_the_zero_dose_is_kept():
     assert len(result.tables["residuals"]) == 6 and set(result.estimates["verdict"]) == {"ok"}
 
 
-def test_an_ec50_beyond_the_doses_has_only_a_lower_bound():
-    found = hill(DOSES, [100, 101, 99, 100, 98, 96, 91, 75])
+@pytest.mark.parametrize(("noise", "dose_below"), [("stated", 1000), ("auto", 300)])
+def test_an_ec50_beyond_the_doses_has_only_a_lower_bound(noise, dose_below):
+    found = hill(DOSES, [100, 101, 99, 100, 98, 96, 91, 75], noise=noise)
     ec50 = found.loc["ec50"]
     assert (
         ec50["verdict"] == "not_estimable" and np.isnan([ec50["estimate"], ec50["ci_high"]]).all()
     )
-    assert 1000 < ec50["ci_low"] < 1e5
+    assert dose_below < ec50["ci_low"] < 1e5
     assert "Plateau undefined" in found.loc["bottom", "note"] and found.loc[
         "top", "estimate"
     ] == approx(100, abs=1)
@@ -165,7 +166,7 @@ def test_shared_parameters_agree_with_one_large_fit(groups):
         xtol=1e-13,
         ftol=1e-13,
     )
-    result = fit(
+    result = stated(
         "y = hill(dose)", data, group="g", shared=["bottom", "top", "slope"], reference="c0"
     )
     common, second = rows(result, ""), rows(result, "c1")
@@ -179,7 +180,7 @@ def test_shared_parameters_agree_with_one_large_fit(groups):
     assert ends(second.loc["ec50"]) == approx(
         np.exp(values[4] + t * np.sqrt(covariance[4, 4]) * np.array([-1, 1])), rel=0.01
     )
-    separate = rows(fit("y = hill(dose)", data, group="g")).loc["sse", "estimate"].sum()
+    separate = rows(stated("y = hill(dose)", data, group="g")).loc["sse", "estimate"].sum()
     ratio = (
         (common.loc["sse", "estimate"] - separate) / (3 * groups - 3) / (separate / (12 * groups))
     )
@@ -203,36 +204,80 @@ def test_groups_keep_their_labels(tmp_path):
 
 
 X = np.linspace(0.5, 20, 30)
-LIBRARY_CASES = {
-    "logistic5(x)": (
-        {"bottom": 2, "top": 9, "ec50": 5, "slope": -2, "asymmetry": 0.4},
-        2 + 7 / (1 + (2**2.5 - 1) * (X / 5) ** 2) ** 0.4,
-    ),
-    "michaelis_menten(x)": ({"vmax": 7, "km": 3}, 7 * X / (3 + X)),
-    "exp_decay(x)": (
-        {"y0": 9, "plateau": 2, "rate": 0.3, "half_life": np.log(2) / 0.3},
-        2 + 7 * np.exp(-0.3 * X),
-    ),
-    "exp_association(x)": ({"y0": 2, "plateau": 9, "rate": 0.3}, 9 - 7 * np.exp(-0.3 * X)),
-    "logistic_growth(x)": (
-        {"capacity": 50, "rate": 0.6, "midpoint": 9},
-        50 / (1 + np.exp(-0.6 * (X - 9))),
-    ),
-    "gompertz(x)": (
-        {"capacity": 50, "rate": 0.4, "inflection": 6},
-        50 * np.exp(-np.exp(-0.4 * (X - 6))),
-    ),
-    "power_law(x)": ({"coefficient": 3, "exponent": -1.5}, 3 * X**-1.5),
-    "gaussian(x)": (
-        {"baseline": 1, "height": -4, "center": 13, "width": 0.8},
-        1 - 4 * np.exp(-((X - 13) ** 2) / 1.28),
-    ),
-    "line(x)": ({"intercept": 1, "slope": -2}, 1 - 2 * X),
-    "polynomial(x, 3)": (
-        {"c0": 1, "c1": 2, "c2": -3, "c3": 0.5},
-        1 + 2 * X - 3 * X**2 + 0.5 * X**3,
-    ),
-}
+
+
+def library_cases(x):
+    return {
+        "logistic5(x)": (
+            {"bottom": 2, "top": 9, "ec50": 5, "slope": -2, "asymmetry": 0.4},
+            2 + 7 / (1 + (2**2.5 - 1) * (x / 5) ** 2) ** 0.4,
+        ),
+        "probit(x)": (
+            {
+                "bottom": 2,
+                "top": 9,
+                "ec50": 5,
+                "slope": -2,
+                "ec10": 5 * np.exp(stats.norm.ppf(0.1) / 2),
+            },
+            2 + 7 * stats.norm.sf(2 * np.log(x / 5)),
+        ),
+        "weibull(x)": (
+            {"bottom": 2, "top": 9, "slope": -2, "ec10": stats.weibull_min.ppf(0.1, 2, scale=6)},
+            2 + 7 * stats.weibull_min.sf(x, 2, scale=6),
+        ),
+        "weibull2(x)": (
+            {"bottom": 2, "top": 9, "slope": 2, "ec90": stats.invweibull.ppf(0.9, 2, scale=3)},
+            2 + 7 * stats.invweibull.cdf(x, 2, scale=3),
+        ),
+        "hormesis(x)": (
+            {"bottom": 1, "top": 6, "stimulation": 2, "midpoint": 4, "steepness": 4},
+            1 + (5 + 2 * x) / (1 + (x / 4) ** 4),
+        ),
+        "bell_shaped(x)": (
+            {
+                "y0": 1,
+                "peak": 9,
+                "plateau": 3,
+                "ec50_1": 2,
+                "slope_1": 3,
+                "ec50_2": 11,
+                "slope_2": 6,
+            },
+            1 + 8 / (1 + (2 / x) ** 3) - 6 / (1 + (11 / x) ** 6),
+        ),
+        "two_site(x)": (
+            {"bottom": 1, "top": 9, "fraction": 0.4, "ec50_1": 2, "ec50_2": 11, "slope": -5},
+            1 + 8 * (0.4 / (1 + (x / 2) ** 5) + 0.6 / (1 + (x / 11) ** 5)),
+        ),
+        "michaelis_menten(x)": ({"vmax": 7, "km": 3}, 7 * x / (3 + x)),
+        "exp_decay(x)": (
+            {"y0": 9, "plateau": 2, "rate": 0.3, "half_life": np.log(2) / 0.3},
+            2 + 7 * np.exp(-0.3 * x),
+        ),
+        "exp_association(x)": ({"y0": 2, "plateau": 9, "rate": 0.3}, 9 - 7 * np.exp(-0.3 * x)),
+        "logistic_growth(x)": (
+            {"capacity": 50, "rate": 0.6, "midpoint": 9},
+            50 / (1 + np.exp(-0.6 * (x - 9))),
+        ),
+        "gompertz(x)": (
+            {"capacity": 50, "rate": 0.4, "inflection": 6},
+            50 * np.exp(-np.exp(-0.4 * (x - 6))),
+        ),
+        "power_law(x)": ({"coefficient": 3, "exponent": -1.5}, 3 * x**-1.5),
+        "gaussian(x)": (
+            {"baseline": 1, "height": -4, "center": 13, "width": 0.8},
+            1 - 4 * np.exp(-((x - 13) ** 2) / 1.28),
+        ),
+        "line(x)": ({"intercept": 1, "slope": -2}, 1 - 2 * x),
+        "polynomial(x, 3)": (
+            {"c0": 1, "c1": 2, "c2": -3, "c3": 0.5},
+            1 + 2 * x - 3 * x**2 + 0.5 * x**3,
+        ),
+    }
+
+
+LIBRARY_CASES = library_cases(X)
 
 
 @pytest.mark.parametrize("call", LIBRARY_CASES)
@@ -247,6 +292,39 @@ def test_library_models_find_their_own_ranges(call):
     )
     sse = rows(fit(f"y = {call}", data, group="g")).loc["sse", "estimate"].to_numpy()
     assert (sse <= 1e10 * ((noisy - y) ** 2).sum(axis=1)).all()
+
+
+@pytest.mark.parametrize(
+    "call", ["probit", "weibull", "weibull2", "hormesis", "bell_shaped", "two_site"]
+)
+def test_the_curve_has_the_right_height_at_each_ecx_and_benchmark_dose(call):
+    truth, y = LIBRARY_CASES[f"{call}(x)"]
+    start, end = (
+        (truth["y0"], truth["peak"]) if "peak" in truth else (truth["top"], truth["bottom"])
+    )
+    start, end = (end, start) if truth.get("slope", -1) > 0 else (start, end)
+    found = rows(fit(f"y = {call}(x)", {"x": X, "y": y}, ecx=[30], bmd=[40]))["estimate"]
+    heights = library_cases(found[["ec30", "bmd40"]].to_numpy())[f"{call}(x)"][1]
+    expected = [start + 0.3 * (end - start), start * (1.4 if end > start else 0.6)]
+    assert heights == approx(expected, rel=1e-5)
+
+
+def test_an_ecx_with_no_formula_has_the_profile_of_one_that_has():
+    data = plate([10])
+    one_site = {"fraction": 1, "ec50_2": 1000}
+    by_root, exact = (
+        rows(fit("y = two_site(dose)", data, one_site)),
+        rows(fit("y = hill(dose)", data)),
+    )
+    for column in ("estimate", "se", "ci_low", "ci_high"):
+        assert by_root.loc["ec10", column] == approx(exact.loc["ec10", column], rel=1e-3)
+
+
+def test_a_benchmark_dose_of_extra_risk():
+    data = {"dose": [0, 50, 100, 150, 200], "y": [2, 5, 10, 20, 40]}
+    settings = {"likelihood": "binomial", "trials": 100, "bmd": 10, "level": 0.9}
+    found = rows(fit("y = hill(dose)", data, {"top": 1}, **settings)).loc["bmd10"]
+    assert (found["estimate"], *ends(found)) == approx((113.54, 86.41, 139.45), abs=0.01)
 
 
 def test_every_library_model_is_tested():

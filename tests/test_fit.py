@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 import runner
-from tests.helpers import ends, fit, free, needs_reference_data, rows, table
+from tests.helpers import ends, fit, free, needs_reference_data, rows, stated, table
 
 LINE = {"x": [-2, -1, 0, 1, 2], "y": [-3.9, -2.2, 0.2, 1.8, 4.1]}
 RAY = {"x": [1, 2, 3, 4, 5], "y": [2.1, 3.9, 6.2, 7.8, 10.1]}
@@ -22,7 +22,7 @@ def decay(seed=0, size=25):
 
 @needs_reference_data
 def test_survey():
-    found = rows(runner.run("linear", data=table("stat100_drinks_partyhr.csv")))
+    found = rows(runner.run("linear", data=table("stat100_drinks_partyhr.csv"), noise="stated"))
     assert list(found["estimate"]) == approx([2.315222910, 0.546152786, 22908.72665], rel=1e-9)
     assert list(found["se"][:2]) == approx([0.1640353, 0.0139536], rel=1e-5)
 
@@ -30,19 +30,19 @@ def test_survey():
 @needs_reference_data
 def test_puromycin():
     data = {"path": table("Puromycin.csv"), "where": 'state == "treated"'}
-    found = rows(fit("rate = Vm*conc/(K + conc)", data, free("Vm", "K")))
+    found = rows(stated("rate = Vm*conc/(K + conc)", data, free("Vm", "K")))
     assert list(found["estimate"][:2]) == approx([212.6837, 0.0641212], rel=2e-6)
     assert list(found["se"][:2]) == approx([6.947153, 0.00828094], rel=2e-6)
 
 
 def test_a_parameter_of_zero_has_its_standard_error():
-    found = rows(fit("y = a + b*x", LINE, free("a", "b")))
+    found = rows(stated("y = a + b*x", LINE, free("a", "b")))
     assert list(found["estimate"][:2]) == approx([0, 2], abs=1e-12)
     assert list(found["se"][:2]) == approx([0.0966, 0.0683], abs=5e-5)
 
 
 def test_only_the_product_is_identifiable():
-    found = rows(fit(["y = a*b*x", "c = a*b"], RAY, free("a", "b")))
+    found = rows(stated(["y = a*b*x", "c = a*b"], RAY, free("a", "b")))
     assert list(found["verdict"][:3]) == ["not_estimable", "not_estimable", "ok"]
     assert found.loc[["a", "b"], ["estimate", "ci_low", "ci_high"]].isna().all(axis=None)
     assert (found.loc["c", "estimate"], *ends(found.loc["c"])) == approx(
@@ -51,7 +51,7 @@ def test_only_the_product_is_identifiable():
 
 
 def test_a_parameter_without_effect_costs_no_degree_of_freedom():
-    found = rows(fit("y = a*x + 0*b", RAY, free("a", "b")))
+    found = rows(stated("y = a*x + 0*b", RAY, free("a", "b")))
     assert found.loc["b", "verdict"] == "not_estimable"
     assert (found.loc["a", "estimate"], *ends(found.loc["a"])) == approx(
         (2.0036, 1.9418, 2.0655), abs=1e-4
@@ -94,14 +94,14 @@ def test_weights_in_the_response_agree_with_scipy():
         xtol=1e-14,
         ftol=1e-14,
     )
-    found = rows(fit("y = a*exp(-k*x) + c", data, free("a", "k", "c"), weights="1/y^2"))
+    found = rows(stated("y = a*exp(-k*x) + c", data, free("a", "k", "c"), weights="1/y^2"))
     assert list(found["estimate"][:3]) == approx(values, rel=1e-5)
     assert list(found["se"][:3]) == approx(np.sqrt(np.diag(covariance)), rel=1e-4)
 
 
 def test_profile_ends_are_where_the_refitted_sse_meets_the_f_limit():
     data = decay(size=10)
-    found = rows(fit(["y = a*exp(-k*x)", "area = a/k"], data, {"a": [1, 9], "k": [0.1, 3]}))
+    found = rows(stated(["y = a*exp(-k*x)", "area = a/k"], data, {"a": [1, 9], "k": [0.1, 3]}))
     limit = found.loc["sse", "estimate"] * (1 + stats.f.ppf(0.95, 1, 8) / 8)
     curves = {
         "a": lambda held, k: held * np.exp(-k * data.x),
@@ -180,7 +180,7 @@ def test_an_outlier_is_flagged_and_a_robust_loss_resists_it(loss):
 
 
 def test_bands_of_a_line_are_the_textbook_ones():
-    band = fit("y = a + b*x", LINE, free("a", "b")).tables["curve"]
+    band = stated("y = a + b*x", LINE, free("a", "b")).tables["curve"]
     s, t = np.sqrt(0.14 / 3), stats.t.ppf(0.975, 3)
     assert list(band["ci_high"] - band["fitted"]) == approx(
         list(t * s * np.sqrt(1 / 5 + band["x"] ** 2 / 10))
@@ -191,7 +191,7 @@ def test_bands_of_a_line_are_the_textbook_ones():
 
 
 def test_unknowns_invert_the_prediction_band():
-    found = rows(fit("y = a + b*x", LINE, free("a", "b"), unknowns={"s": 1, "far": 30}))
+    found = rows(stated("y = a + b*x", LINE, free("a", "b"), unknowns={"s": 1, "far": 30}))
     assert found.loc["x[s]", "estimate"] == approx(0.5)
     for x in ends(found.loc["x[s]"]):
         assert abs(2 * x - 1) == approx(

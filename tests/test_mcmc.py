@@ -49,13 +49,19 @@ def test_poisson_and_binomial():
             {"y": counts},
             {"r": {"dist": "gamma", "shape": 2, "rate": 3}},
             likelihood="poisson",
+            noise="stated",
         )
     )
     assert_follows(rate, stats.gamma(8, scale=1 / 8))
     for hits in (counts, [0] * 5):
         share = only(
             mcmc(
-                "y = p", {"y": hits, "n": [4] * 5}, {"p": [0, 1]}, likelihood="binomial", trials="n"
+                "y = p",
+                {"y": hits, "n": [4] * 5},
+                {"p": [0, 1]},
+                likelihood="binomial",
+                trials="n",
+                noise="stated",
             )
         )
         assert_follows(share, stats.beta(1 + sum(hits), 21 - sum(hits)))
@@ -72,7 +78,9 @@ def test_a_curved_posterior_matches_quadrature():
     x, y = np.array([1, 2, 3, 4, 5, 7.0]), np.array([8.3, 10.3, 19, 16, 15.6, 19.8])
     a, k = np.meshgrid(np.linspace(0, 60, 900), np.linspace(0, 6, 1800))
     weights = ((y[:, None, None] - a * -np.expm1(-k * x[:, None, None])) ** 2).sum(axis=0) ** -3.0
-    result = mcmc("y = a*(1 - exp(-k*x))", {"x": x, "y": y}, {"a": [0, 60], "k": [0, 6]})
+    result = mcmc(
+        "y = a*(1 - exp(-k*x))", {"x": x, "y": y}, {"a": [0, 60], "k": [0, 6]}, noise="stated"
+    )
     assert set(result.estimates["verdict"]) == {"ok"}
     for name, grid in (("a", a), ("k", k)):
         cuts = np.quantile(result.tables["draws"][name], [0.025, 0.5, 0.975])

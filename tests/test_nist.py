@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import nist
-from tests.helpers import REFERENCE_DATA, fit, free, needs_reference_data, rows
+from tests.helpers import REFERENCE_DATA, fit, free, needs_reference_data, rows, stated
 
 pytestmark = needs_reference_data
 LINEAR = ("Filip", "Longley", "Norris")
@@ -15,7 +15,7 @@ NONLINEAR = pytest.mark.parametrize(
 
 
 def assert_certified(problem, parameters, se_digits):
-    found = rows(fit(problem.model, problem.data, parameters)).loc[problem.certified.index]
+    found = rows(stated(problem.model, problem.data, parameters)).loc[problem.certified.index]
     assert nist.digits(found["estimate"], problem.certified["value"]) >= 6
     assert nist.digits(found["se"], problem.certified["se"]) >= se_digits
 

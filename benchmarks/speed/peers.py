@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import optimize, signal, stats
 
 import runner
+from benchmarks.speed.r_session import in_r
 from benchmarks.speed.timing import chosen, seconds
 
 
@@ -105,16 +106,38 @@ def refits() -> Race:
     )
 
 
-@race("10,000 curves from ranges alone, Wald intervals")
+def _many_curves(noise: str) -> Callable[[], object]:
+    data = plate(noisy_curves(10_000))
+    return run("fit", CURVE, data=data, group="g", interval="wald", noise=noise)
+
+
+@race("10,000 curves from ranges alone, Wald intervals, `noise: stated`")
 def many_curves() -> Race:
     ys = noisy_curves(10_000)
-    ours = run("fit", CURVE, data=plate(ys), group="g", interval="wald")
     return Race(
-        ours,
+        _many_curves("stated"),
         lambda: [optimize.curve_fit(curve, X, y, TRUTH) for y in ys],
         "curve_fit from the truth",
         2,
     )
+
+
+@race("The same 10,000 curves, `noise: auto`")
+def many_curves_of_unknown_noise() -> Race:
+    return Race(_many_curves("auto"), _many_curves("stated"), "ourselves, `noise: stated`", 0.5)
+
+
+@race("1,000 binomial curves, Wald intervals")
+def quantal_curves() -> Race:
+    dose = np.tile(2.0 ** np.arange(8), 1000)
+    dead = np.random.default_rng(0).binomial(20, 1 / (1 + (12 / dose) ** 1.5))
+    data = pd.DataFrame({"g": np.repeat(np.arange(1000), 8), "dose": dose, "dead": dead})
+    experiment = {"model": "dead = hill(dose)", "parameters": {"bottom": 0, "top": 1}}
+    settings = {"likelihood": "binomial", "trials": 20, "group": "g", "interval": "wald"}
+    glm = "glm(cbind(dead, 20 - dead) ~ log(dose), binomial, d)"
+    loop = f"for (d in split(data, data$g)) vcov({glm})"
+    ours = run("fit", experiment, data=data, **settings)
+    return Race(ours, in_r(loop, data), "R, glm in a loop", 5)
 
 
 @race("1,000 curves with profile intervals")

@@ -20,6 +20,9 @@ DAMPED = {
 _SHAPES = {
     "exp_decay": lambda x: 1 + 8 * np.exp(-0.5 * x),
     "gaussian": lambda x: 1 + 8 * np.exp(-((x - 4) ** 2) / 2),
+    "hormesis": lambda x: 1 + (5 + 2 * x) / (1 + (x / 4) ** 4),
+    "bell_shaped": lambda x: 1 + 8 / (1 + (1.5 / x) ** 4) - 6 / (1 + (6 / x) ** 8),
+    "two_site": lambda x: 4 / (1 + (0.8 / x) ** 5) + 5 / (1 + (6 / x) ** 5),
     "power_law": lambda x: 2 * x**0.7,
     "damped": lambda x: 1 + 8 * np.exp(-x / 4) * np.cos(1.5 * x),
     **dict.fromkeys(("michaelis_menten", "exp_association"), lambda x: 9 * x / (1.5 + x)),
@@ -93,6 +96,14 @@ def _ode(rate: str, output: str = "time_mean(B)", **settings) -> dict:
     } | settings
 
 
+def _censored(experiment: dict) -> dict:
+    """With the lowest fifth of y given as below a limit."""
+    y = experiment["data"]["y"]
+    limit = y.quantile(0.2)
+    cells = y.astype(str).where(y >= limit, f"<{limit}")
+    return experiment | {"data": experiment["data"].assign(y=cells)}
+
+
 def _of_likelihood(method: str, likelihood: str, rows: int) -> dict:
     data, family = curves("exp_decay", rows), FAMILIES[likelihood]
     data["y"] = np.round(2 * data["y"].abs()) if family.is_discrete else data["y"].abs()
@@ -115,6 +126,11 @@ _FITS = {
     },
     "Huber loss": {"loss": "huber"},
     "cluster": {"cluster": "id"},
+    "unknowns in sigma": {
+        "sigma": "s*(1 + abs(fitted))^p",
+        "parameters": DAMPED["parameters"] | {"s": "free", "p": [-2, 2]},
+    },
+    "amplitude by label": {"parameters": DAMPED["parameters"] | {"a": {"by": "id"}}},
 }
 _RESAMPLINGS = {
     **{
@@ -154,6 +170,13 @@ WORKLOADS: dict[str, Workload] = {
         f"fit: {name}": (partial(_damped, each), 30, 10_000, "rows") for name, each in _FITS.items()
     },
     **{f"fit: {name}()": (partial(_library, name), 1, 1000, "curves") for name in LIBRARY},
+    "fit: censored": (lambda rows: _censored(_damped({}, rows)), 30, 10_000, "rows"),
+    "bootstrap: censored mean": (
+        lambda rows: _censored(_resampled({"statistics": "mean(y)"}, rows)),
+        50,
+        5000,
+        "rows",
+    ),
     "fit: shared plateaus": (partial(_plate, {"shared": ["top", "bottom"]}), 3, 300, "curves"),
     **{
         f"bootstrap: {name}": (partial(_resampled, each), 50, 5000, "rows")

@@ -60,6 +60,11 @@ def to_readings(
     return np.where(inclusive, np.nextafter(limits, limits - sides), limits), sides
 
 
+def includes_limit(limits: Array, sides: Array) -> Array:
+    """Which of those readings were "at most" or "at least"."""
+    return (sides != 0) & (np.nextafter(limits, limits + sides) == limits.round(6))
+
+
 def _why_no_number(text: str) -> str:
     if is_censored(text):
         return (

@@ -135,12 +135,9 @@ class Inference:
         )
 
     def adopt(self, task: ProfileTask, profile: Profile) -> None:
-        stretch = task.lengthening
-        ends = profile.ends + np.where(
-            profile.states == CLOSED, (stretch - 1) * (profile.ends - task.estimate), 0
-        )
-        self._set_ends("profile", ends, profile.states, task.curves)
-        self.profile = replace(profile, path=_stretched(profile.path, task.estimate[0], stretch[0]))
+        self._set_ends("profile", profile.ends, profile.states, task.curves)
+        path = _stretched(profile.path, task.estimate[0], task.lengthening[0])
+        self.profile = replace(profile, path=path)
         estimate = self.estimate
         # On a step, the curvature at the minimum says nothing of the error.
         estimate.se[estimate.se > 10 * (estimate.ci_high - estimate.ci_low)] = np.nan

@@ -39,7 +39,7 @@ class ProfileTask:
     estimate: Array
     first_step: Array
     allowed_excess: Array
-    # What the arms are multiplied by afterwards.
+    # What the arms are multiplied by at the end.
     lengthening: Array
     # An ordinary value and size for the quantity, and how many sizes away counts as unbounded.
     centre: Array
@@ -87,7 +87,7 @@ class _Walk:
         pulled = tuple(each.quantity for each in tasks)
         self.program = Program(pulled)
         self.form = replace(fit.curves.form, pulled=pulled, held=fit.shared).projected()
-        self.fragile = gathered("fragile")
+        self.fragile, self.lengthening = gathered("fragile"), gathered("lengthening")
         costs = fit.solution.best.cost
         self.lowest = (fit.pooled(costs) if self.joint else costs)[self.curve]
         self.tolerance = float(np.min(1e-5 * self.allowed / (np.abs(self.lowest) + self.allowed)))
@@ -153,7 +153,7 @@ class _Walk:
         inner, inner_tau, outer = self.estimate.copy(), np.zeros(size), np.full(size, np.inf)
         last, last_tau = inner.copy(), inner_tau.copy()
         guess, ends, states = inner + self.first_step, inner.copy(), np.full(size, OPEN)
-        start = self.stretched(self.estimate)
+        start, per_tau = self.stretched(self.estimate), np.zeros(size)
         far = np.maximum(np.arcsinh(self.reach), start + 2)
         # An estimate that has already run off, with an error to match, has no bound on that side.
         run_off = (start > _FAR_OUT) & (self.first_step > self.estimate - self.centre)
@@ -169,7 +169,8 @@ class _Walk:
             points[:, moved] = new[:, inside & ~stalled]
             outer[going[~inside]] = np.maximum(value, inner[going])[~inside]
             outer[moved[inner[moved] >= outer[moved]]] = np.inf
-            guess[going] = value + (1 - tau) * (value - last[going]) / (tau - last_tau[going])
+            per_tau[going] = (value - last[going]) / (tau - last_tau[going])
+            guess[going] = value + (1 - tau) * per_tau[going]
             last[going], last_tau[going] = value, tau
 
             low, high = self.stretched(inner)[going], self.stretched(outer)[going]
@@ -189,7 +190,13 @@ class _Walk:
             going = going[~(arrived | squeezed | unbounded | stalled)]
             if not going.size:
                 break
-        return self.side * ends, states, np.concatenate(path, axis=1)
+        # The arm of an estimate that has run off says nothing of the error at its end.
+        arms = np.where(states == CLOSED, np.fmin(ends - self.estimate, 2 * np.abs(per_tau)), 0.0)
+        return (
+            self.side * (ends + (self.lengthening - 1) * arms),
+            states,
+            np.concatenate(path, axis=1),
+        )
 
     def _next_target(self, guess: Array, inner: Array, outer: Array, turn: int) -> Array:
         low, high = self.stretched(inner), self.stretched(outer)

@@ -26,7 +26,8 @@ _DOUBT = (0.25, 0.55)
 # Noise of a known size is also left as Pearson's statistic over its dof runs between these two.
 _DOUBT_OF_A_KNOWN_SIZE, _DISPERSION = (0.6, 0.9), (1.0, 1.4)
 # A row whose leverage is below this has enough rows like it for their own residuals to count.
-_CROWDED_LEVERAGE = 1 / 15
+# They count in full once it is lower by the second figure.
+_CROWDED_LEVERAGE, _LEVERAGE_RAMP = 1 / 15, 0.8 / 15
 # The shapes' disagreement costs at most as much as having only 10 degrees of freedom.
 _MOST_LOSS = 0.1
 _CHUNK_VALUES = 2**19
@@ -210,7 +211,8 @@ class Scatter:
                 lambda span: own.variances(part.rows.take(span)) - part.variance
             )
         meat = np.einsum("ijkg,kg->ijg", by_shape, self.shares)
-        trust = np.maximum(1 - residuals.leverage / _CROWDED_LEVERAGE, 0) * residuals.informative
+        trust = np.clip((_CROWDED_LEVERAGE - residuals.leverage) / _LEVERAGE_RAMP, 0, 1)
+        trust *= residuals.informative
         trust *= 1 - self.shares[0] if residuals.is_known else self.dof > 1 / _CROWDED_LEVERAGE
         if trust.any():
             # With many rows the shapes are only a guide, and the sandwich formula takes over.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from runner.config.keys.analysis import DataAnalysisSpec
+from runner.data.cells import includes_limit
 from runner.distributions.family import FAMILIES
 from runner.errors import InputError, counted
 from runner.execution.arrays import Array
@@ -172,7 +173,10 @@ class _Gathering:
         )
         problem = f"likelihood: for a binomial, {self.response.label} must be {needs}"
         self._check(positions, y, valid & (counts >= 0) & (counts <= trials), problem)
-        return (y if is_counted and self.censored else counts) / trials, is_counted
+        if self.censored and SIDE.value in columns:
+            limits, sides = (columns[name] for name in self.censored)
+            counts = counts - columns[SIDE.value] * includes_limit(limits, sides)
+        return counts / trials, is_counted
 
     def _check_support(self, positions: Array, y: Array, columns: Mapping[str, Array]) -> None:
         family = FAMILIES[self.spec.likelihood]

@@ -119,9 +119,9 @@ class Noise:
         texts = self.likelihood.arguments.items()
         x = Y
         if self.has_trials:
-            # Rounding must not move a censored count past its limit, nor a count past its trials.
+            # Rounding must not move a censored count past its limit.
             x = Y * TRIALS
-            x = apply("minimum", apply("round", x * 1e6) / 1e6, TRIALS) if self.sides else x
+            x = apply("round", x) if self.sides else x
         return {"x": x} | {name: self.formula(text, mu, scale) for name, text in texts}
 
     def log_likelihood(self, mu: Node = MU, scale: Node | None = None) -> Node:

@@ -80,14 +80,16 @@ def _priors(model: StatisticalModel, part: Part) -> list[Prior]:
 
 
 def _lengthening(part: Part) -> Array | None:
-    """By parameter and curve: t over z, where an excess over a known variance was estimated."""
+    """By parameter and curve: the factor that estimating the variances adds to an interval."""
     uncertainty = part.analysis.uncertainty
-    if part.dispersion is None or not uncertainty.residuals.is_known:
+    if part.dispersion is None:
         return None
     parameters = (each for each in part.analysis.inferences if each.quantity.is_parameter)
     dof = np.array([each.base_error.dof[part.places] for each in parameters])
     return np.nan_to_num(
-        critical_value(uncertainty.level, dof) / critical_value(uncertainty.level), nan=1.0
+        critical_value(uncertainty.level, dof)
+        / critical_value(uncertainty.level, uncertainty.stated_dof[part.places]),
+        nan=1.0,
     )
 
 
