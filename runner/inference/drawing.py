@@ -27,7 +27,10 @@ def weighted_residuals(model: StatisticalModel, analyses: Sequence[Analysis]) ->
         residuals = each.fit.stated.y - each.fit.fitted
         if model.noise.is_least_squares:
             return each.fit.stated.weighted(residuals)
-        return residuals * each.uncertainty.scoring.root_weight
+        # A censored row gets its deviance residual, 0 if the curve lies well past its limit.
+        sides, scoring = each.fit.curves.columns.get(SIDE.value, 0), each.uncertainty.scoring
+        censored = sides * scoring.residuals[: len(residuals)]
+        return np.where(sides == 0, residuals * scoring.root_weight, censored)
 
     return model.data.by_row((each.fit.groups, of_batch(each)) for each in analyses)
 
@@ -106,7 +109,7 @@ class _Drawing:
             ]
         sides = self.view.model.data.columns.get(SIDE.value)
         if sides is not None and (censored := rows[sides[rows] != 0]).size:
-            label = "Censored, at its limit" if named else ""
+            label = "Censored" if named else ""
             layers.append(Layer("crosses", x[censored], y[censored], label=label, role="reference"))
         if flagged.size:
             layers.append(

@@ -37,7 +37,7 @@ class Shape(NamedTuple):
     """A row's variance over the stated one, up to a factor.
 
     `size` is the fitted value over the largest, `place` runs from 0 at the lowest fitted value to 1
-    at the highest, and `weight` is the row's stated weight, or its trials, over the mean. Taking
+    at the highest, and `weight` is the row's stated weight, or its trials, over the most. Taking
     logarithms counts as a weight of 1/fitted^2.
     """
 
@@ -147,9 +147,9 @@ class Scatter:
     """The last axis is the curve."""
 
     shapes: tuple[Shape, ...]
-    # The lowest and highest fitted value, by response; and the mean weight.
+    # The range of the fitted values, by response, and that of the informative rows' weights.
     extent: Array
-    mean_weight: Array
+    weight_range: Array
     # By shape: its factor, and the weight that it gets.
     factors: Array
     shares: Array
@@ -160,7 +160,7 @@ class Scatter:
     dof: Array
 
     def take(self, curves: Array) -> Scatter:
-        names = ("extent", "mean_weight", "factors", "shares", "doubt", "dof")
+        names = ("extent", "weight_range", "factors", "shares", "doubt", "dof")
         taken: dict[str, Values] = {name: getattr(self, name)[..., curves] for name in names}
         return replace(self, **taken)
 
@@ -171,7 +171,7 @@ class Scatter:
         inputs = {
             "size": np.abs(rows.mu) / np.where(largest > 0, largest, 1),
             "place": np.clip((rows.mu - low) / np.where(high > low, high - low, np.inf), 0, 1),
-            "weight": rows.weight / self.mean_weight,
+            "weight": np.clip(rows.weight, *self.weight_range) / self.weight_range[1],
         }
         variances = np.empty((len(self.shapes), *rows.mu.shape))
         for row, values, factor in zip(
@@ -229,18 +229,19 @@ class Scatter:
 
 
 def _unweighed(residuals: Residuals, shapes: tuple[Shape, ...]) -> Scatter:
+    def span(values: Array) -> Array:
+        ends = (np.fmin.reduce, np.fmax.reduce)
+        return np.array([residuals.pooled(end(values, axis=-2), end) for end in ends])
+
     (mu, weight, response), informative = residuals.rows, residuals.informative
     own = [np.where(response == each, mu, np.nan) for each in range(np.max(response) + 1)]
-    extent = [
-        residuals.pooled(reduce(own, axis=1), reduce) for reduce in (np.fmin.reduce, np.fmax.reduce)
-    ]
     dof = residuals.dof
-    rows = residuals.pooled(informative.sum(axis=0))
+    weights = np.where(informative > 0, weight, np.nan)
     ones = np.ones((len(shapes), len(dof)))
     return Scatter(
         shapes=shapes,
-        extent=np.array(extent),
-        mean_weight=residuals.pooled((informative * weight).sum(axis=0)) / rows,
+        extent=span(np.array(own)),
+        weight_range=span(weights),
         factors=ones,
         shares=ones,
         floor=0.0,

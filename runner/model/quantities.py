@@ -48,6 +48,14 @@ class Quantity:
             node.op == "exp" and node.args[0] is self.base for node in walk(self.formula)
         )
 
+    @property
+    def bounds(self) -> Array:
+        """A parameter's hard bounds."""
+        if not self.is_parameter:
+            return np.array([-np.inf, np.inf])
+        (place,) = self.layout.places(self.formula.names)
+        return self.of_base(np.array([self.layout.lower[place], self.layout.upper[place]]))
+
     def of_base(self, base: Array) -> Array:
         return np.asarray(evaluate(replace(self.formula, {self.base: _BASE}), {_BASE.value: base}))
 

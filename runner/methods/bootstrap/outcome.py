@@ -93,7 +93,7 @@ class Task:
 def with_fit_verdicts(entries: list[Entry], rows: list[Row]) -> list[Row]:
     """What the fit cannot determine stays undetermined, and its cautions carry over."""
     remaining, merged = iter(rows), []
-    for group, _, _, estimate in entries:
+    for group, _, quantity, estimate in entries:
         if estimate.verdict[0] == NOT_ESTIMABLE:
             merged.append(Row(group, estimate))
             continue
@@ -103,7 +103,9 @@ def with_fit_verdicts(entries: list[Entry], rows: list[Row]) -> list[Row]:
             # Half the resamples stop at the bound too, so they cannot show the way out from it.
             merged[-1].estimate, merged[-1].intervals = estimate, []
             continue
+        judged = merged[-1].estimate
+        for end in (judged.ci_low, judged.ci_high):
+            end[:] = np.clip(end, *quantity.bounds)
         if estimate.note[0]:
-            judged = merged[-1].estimate
             (judged.caution if estimate.verdict[0] == CAUTION else judged.remark)(estimate.note[0])
     return merged
