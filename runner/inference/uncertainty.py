@@ -238,12 +238,14 @@ class Uncertainty:
             variance = variance + added
         else:
             scatter = self.scatter if curves is None else self.scatter.take(curves)
-            variance = variance + (scatter.mean(added) if np.ndim(added) else added)
             if self.cluster is None:
                 loadings = self.unit.loadings(gradient, chosen)
+                # Noise of a known size is never taken for less than it.
+                variance = np.maximum(variance, scatter.floor * (loadings**2).sum(axis=0))
                 pairs = loadings[:, None] * loadings
                 by_shape = np.einsum("ij...g,ijkg->k...g", pairs, self._meats[0][..., chosen])
                 inverse_dof = inverse_dof + scatter.inverse_dof(by_shape + added)
+            variance = variance + (scatter.mean(added) if np.ndim(added) else added)
         if self.control_errors:
             controls = self.control_errors.take(chosen)
             parts = controls.loadings(gradient) ** 2
