@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
+import runner
 from tests.helpers import METHODS, covered, ends, fit, free, rows, stated
 
 DECADES = np.geomspace(1, 100, 30)
@@ -208,3 +209,17 @@ def test_draws_of_a_small_count_stay_above_zero():
     assert draws.min() >= 0 and list(draws.quantile([0.025, 0.975])) == approx(
         ends(rows(result).loc["m"]), rel=0.03
     )
+
+
+def test_a_bootstrap_covers_a_parameter_that_rests_on_one_row():
+    x = np.tile(np.linspace(0, 10, 12), 200)
+    y = 100 * np.exp(-0.35 * x) + np.random.default_rng(0).normal(0, 3, x.size)
+    data = pd.DataFrame({"g": np.repeat(range(200), 12), "x": x, "y": y})
+    parameters = {"a": "free", "k": [0.01, 5]}
+    result = fit("y = a*exp(-k*x)", data, parameters, method="bootstrap", group="g", N=199)
+    assert covered(rows(result).loc["a"], 100) > 0.91
+
+
+def test_a_bootstrap_keeps_to_hard_bounds():
+    bottom = rows(runner.run("lc50", method="bootstrap", N=499, interval="basic")).loc["bottom"]
+    assert bottom["ci_low"] == 0 < bottom["estimate"]

@@ -20,6 +20,7 @@ from runner.methods.bootstrap.censoring import KAPLAN_MEIER_QUANTILE
 from runner.methods.bootstrap.engines import Draws, resample
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import make_plan
+from runner.methods.bootstrap.refits import Refits
 from runner.methods.bootstrap.resamples import Resample, run_starts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.scheme import Scheme
@@ -36,6 +37,9 @@ _SCALES = {
 # Beyond this many rows, BCa does as well as a jackknife inside every resample.
 _MOST_JACKKNIFED_ROWS = 200
 _POOLED_VALUES = 2**19
+_MOST_AT_A_BOUND = 0.05
+# Signs on fewer rows than this make too few patterns: such intervals covered 83 to 89%.
+_LEAST_ROWS_FOR_SIGNS = 2.5
 
 
 class Analysis:
@@ -95,6 +99,15 @@ class Analysis:
     def is_extreme(self, quantity: int) -> bool:
         sample = self.statistics
         return bool(sample and uses_extreme(sample.formulas[sample.names[quantity]]))
+
+    def rests_on_few_rows(self, quantity: int) -> bool:
+        """Whether a model's default scheme has too few residuals that matter to this quantity."""
+        spec, weights = self.spec, self.influence.weights
+        is_default = spec.scheme == spec.interval == spec.noise == "auto"
+        if weights is None or self.statistics or spec.cluster or spec.time or not is_default:
+            return False
+        squares = weights[quantity, 0] ** 2
+        return bool(squares.sum() ** 2 < _LEAST_ROWS_FOR_SIGNS * (squares**2).sum())
 
     def is_rough(self, quantity: int) -> bool:
         """Whether it hangs on a few order statistics, as a median does."""
@@ -231,9 +244,19 @@ class Resampled:
             return [named]
         return [name for name in BOOTSTRAP_INTERVALS if self.quantities[quantity].applies(name)]
 
+    def preferred(self, quantity: int) -> str:
+        """Simulated refits that stop at a bound have errors that make poor pivots."""
+        analysis, preferred = self.analysis, self.analysis.preferred[quantity]
+        is_open = preferred == "studentized" != analysis.spec.interval
+        if is_open and isinstance(analysis.original, Refits) and analysis.plan.scheme.needs_law:
+            assert self.points is not None
+            if analysis.original.share_at_a_bound(self.points) > _MOST_AT_A_BOUND:
+                return "bca"
+        return preferred
+
     def headline(self, quantity: int) -> str:
         """The preferred interval or, if too many resamples have no spread, the next best."""
-        spec, preferred = self.analysis.spec, self.analysis.preferred[quantity]
+        spec, preferred = self.analysis.spec, self.preferred(quantity)
         if preferred != "studentized" or spec.interval == "studentized":
             return preferred
         ends = self.quantities[quantity].interval(preferred, spec.level).ends

@@ -158,7 +158,7 @@ class Bootstrapper:
             entries = list(part.entries())
             kept = [entry for entry in entries if entry.estimate.verdict[0] != NOT_ESTIMABLE]
             if not kept:
-                outcome.rows += with_fit_verdicts(entries, [])
+                outcome.rows += with_fit_verdicts(entries, [], spec.interval)
                 continue
             refits = refits_of(model, self.design, part, kept)
             if task := self._task([entry.group for entry in kept], refits.names, refits):
@@ -168,7 +168,7 @@ class Bootstrapper:
         results = executor.map_nested(Task.run, outcome.tasks, "Resampling")
         for (part, entries), (found, resampled, coverage) in zip(pending, results, strict=True):
             assert resampled.points is not None
-            outcome.rows += with_fit_verdicts(entries, found)
+            outcome.rows += with_fit_verdicts(entries, found, spec.interval)
             outcome.coverages.append(coverage)
             bands |= resampled_bands(view, part, resampled.points)
         outcome.tables = ({"curve": view.band_table(bands)} if bands else {}) | model.data.tables

@@ -23,6 +23,7 @@ class Row:
     group: int
     estimate: Estimate
     bootstrapped: Bootstrapped | None = None
+    rests_on_few_rows: bool = False
     # Each interval's name, ends and their Monte Carlo errors.
     intervals: list[tuple[object, ...]] = field(default_factory=list)
     coverage: list[tuple[object, ...]] = field(default_factory=list)
@@ -62,7 +63,7 @@ class Task:
         estimate.set_interval(method, *found[method].ends)
         estimate.se[:], estimate.mc_error[:] = each.se, np.fmax.reduce(found[method].errors)
         judge(estimate, resampled, quantity)
-        row = Row(self.groups[quantity], estimate, each)
+        row = Row(self.groups[quantity], estimate, each, self.analysis.rests_on_few_rows(quantity))
         if estimate.interval[0]:
             row.intervals = [
                 (name, *interval.ends, *interval.errors) for name, interval in found.items()
@@ -90,7 +91,7 @@ class Task:
         return row
 
 
-def with_fit_verdicts(entries: list[Entry], rows: list[Row]) -> list[Row]:
+def with_fit_verdicts(entries: list[Entry], rows: list[Row], interval: str) -> list[Row]:
     """What the fit cannot determine stays undetermined, and its cautions carry over."""
     remaining, merged = iter(rows), []
     for group, _, quantity, estimate in entries:
@@ -99,9 +100,13 @@ def with_fit_verdicts(entries: list[Entry], rows: list[Row]) -> list[Row]:
             continue
         merged.append(next(remaining))
         at_bound = estimate.estimate[0] in (estimate.ci_low[0], estimate.ci_high[0])
-        if at_bound and estimate.interval[0] == "profile":
+        if at_bound and estimate.interval[0] == "profile" and interval == "auto":
             # Half the resamples stop at the bound too, so they cannot show the way out from it.
             merged[-1].estimate, merged[-1].intervals = estimate, []
+            continue
+        if merged[-1].rests_on_few_rows:
+            estimate.remark("It rests on too few rows to resample, so the interval is the fit's.")
+            merged[-1].estimate = estimate
             continue
         judged = merged[-1].estimate
         for end in (judged.ci_low, judged.ci_high):

@@ -110,6 +110,11 @@ class Refits(Sample):
         each = self.entries[quantity].quantity
         return each.of_base(working) if each.base_is_logarithm else working
 
+    def share_at_a_bound(self, points: Array) -> float:
+        layout = self.rows.curve.form.layout
+        own = points.reshape(len(layout), -1, points.shape[-1]).T
+        return float(((own == layout.lower) | (own == layout.upper)).any(axis=(1, 2)).mean())
+
     def fitted_law(self, family: str | None, deviations: Array) -> tuple[Distribution, str]:
         if (family or "normal").lower() != "normal":
             return super().fitted_law(family, deviations)

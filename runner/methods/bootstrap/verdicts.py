@@ -71,7 +71,7 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
     unbounded = not np.isfinite([estimate.ci_low, estimate.ci_high]).all()
     estimate.caution("The sample is too small, or too tied, to bound it on both sides.", unbounded)
     estimate.caution("Ties leave the interval with no width.", estimate.ci_low == estimate.ci_high)
-    if method not in (analysis.preferred[quantity], "calibrated"):
+    if method not in (resampled.preferred(quantity), "calibrated"):
         estimate.caution(
             "Too many resamples had no spread to studentize, so this interval may be too short."
         )
