@@ -38,6 +38,8 @@ class Table:
     origins: dict[str, str] = field(default_factory=dict)
     # Filled by the first column of dates, so that all of them count from one origin.
     first_date: dict[str, pd.Timedelta] = field(default_factory=dict)
+    # The columns that were read as dates.
+    dated: set[str] = field(default_factory=set)
     computed: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -166,6 +168,7 @@ class Table:
 
     def _of_dates(self, column: str, dates: pd.Series) -> Array:
         """Years run evenly from 2000.0; other units run from the first date."""
+        self.dated.add(column)
         elapsed = dates - pd.Timestamp("2000", tz=dates.dt.tz)
         if self.spec.time_unit in (None, "years"):
             return 2000 + self._of_durations(column, elapsed, "years")

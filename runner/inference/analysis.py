@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,17 @@ import numpy as np
 from runner.errors import InputError
 from runner.execution import Executor
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.control_errors import ControlErrors
 from runner.inference.estimates import Inference, add_profiles
+from runner.inference.suitability import judge_suitability
 from runner.inference.uncertainty import Uncertainty
 from runner.inference.verdicts import judge, unusable_curves
 from runner.model.quantities import Quantity
 from runner.model.statistical import StatisticalModel
 from runner.optimize.curves import Curves
 from runner.optimize.fit import Fit
+from runner.results.checklist import FAILED, merged
 from runner.results.findings import NO_ROWS, Estimate
 from runner.results.rows import SHARED, EstimateRows
 
@@ -45,6 +48,7 @@ class Entry(NamedTuple):
     quantity: Quantity
     # As the fit itself has it.
     estimate: Estimate
+    suitability: Estimate
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,16 @@ class Analysis:
     @property
     def fit(self) -> Fit:
         return self.uncertainty.fit
+
+    @cached_property
+    def suitability(self) -> Estimate:
+        """For a reading off the whole curve: the failed checks of any parameter, by curve."""
+        whole = Estimate("", np.zeros(len(self.usable)))
+        checklist = reduce(merged, (each.suitability.checks for each in self.inferences))
+        for check, found in checklist.items():
+            note = f"The curve fails the check {check.code}; see its parameters."
+            whole.caution(checks.INHERITED, note, found.outcome == FAILED)
+        return whole
 
     def parts(self) -> Iterator[Part]:
         every = np.arange(len(self.fit.groups))
@@ -111,12 +125,23 @@ class Part:
                 place = self.places[curve]
                 if each.applies[place]:
                     group = SHARED if each.is_shared else int(self.groups[curve])
-                    yield Entry(group, curve, each.quantity, each.estimate.of_group(place))
+                    yield Entry(
+                        group,
+                        curve,
+                        each.quantity,
+                        each.estimate.of_group(place),
+                        each.suitability.of_group(place),
+                    )
 
 
 def analyse(
-    model: StatisticalModel, uncertainty: Uncertainty, profiles: Profiles, executor: Executor
+    model: StatisticalModel,
+    uncertainty: Uncertainty,
+    profiles: Profiles,
+    sharing: float,
+    executor: Executor,
 ) -> Analysis:
+    """`sharing` is the p value of any shared parameters against separate fits."""
     inferences = [Inference(quantity, uncertainty) for quantity in model.quantities]
     unusable = unusable_curves(model, uncertainty)
     usable = ~np.any([reason.curves for reason in unusable], axis=0)
@@ -124,6 +149,7 @@ def analyse(
         chosen = [each for each in inferences if profiles is Profiles.ALL or not each.is_linear]
         wanted = usable & uncertainty.is_fragile if profiles is Profiles.WHERE_FRAGILE else usable
         add_profiles(uncertainty.for_profiles[0], chosen, wanted, executor)
+    judge_suitability(model, inferences, sharing)
     judge(model, inferences, unusable)
     return Analysis(uncertainty, inferences, usable)
 
@@ -132,7 +158,7 @@ def rows_for(model: StatisticalModel, *more_names: str) -> EstimateRows:
     """To begin with, those of the groups that have no data."""
     rows = EstimateRows(model.data.groups.labels)
     empty = np.flatnonzero(model.data.sizes == 0)
-    rows.withhold([*model.layout.names, *more_names], empty, NO_ROWS)
+    rows.withhold(checks.ENOUGH_DATA, [*model.layout.names, *more_names], empty, NO_ROWS)
     return rows
 
 

@@ -21,6 +21,7 @@ _REACH, _LOG_REACH = 1e4, 12.0
 # A Wald margin beyond these, as a multiple of the estimate or in its logarithm, may mean that the
 # estimate has run off.
 _ORDINARY_STEP, _ORDINARY_LOG_STEP = 20.0, 10.0
+_VAST_LOGARITHM = 30.0
 
 
 def _stretched(path: Array, centre: float, stretch: float) -> Array:
@@ -35,6 +36,8 @@ class Inference:
         self.quantity, self.uncertainty = quantity, uncertainty
         self.applies = quantity.at(fit.point, quantity.applies) == 1
         self.estimate = Estimate(quantity.name, quantity.at(fit.point))
+        # Only the checks on whether the model suits the data, which hold under every method.
+        self.suitability = Estimate(quantity.name, self.estimate.estimate)
         self.base = quantity.at(fit.point, quantity.base)
         self.base_gradient = quantity.gradient(fit.point, quantity.base)
         self.base_error = uncertainty.error(self.base_gradient)
@@ -51,6 +54,22 @@ class Inference:
         self.profile: Profile | None = None
         self._set_wald()
 
+    def telling_curves(self, chance: Array) -> tuple[Array, Array]:
+        """From a test in each curve: the curve that speaks for each, and the chance to go by.
+
+        What is shared goes by the worst curve, allowing for their number.
+        """
+        if not self.is_shared:
+            return np.arange(len(chance)), chance
+        worst = np.full(len(chance), np.nan_to_num(chance, nan=2.0).argmin())
+        return worst, chance[worst] * len(chance)
+
+    @property
+    def _log_size(self) -> Array:
+        """An ordinary change in a logarithm: 1, unless an origin such as year 0 makes it vast."""
+        start = self.quantity.at(self.uncertainty.fit.solution.origin, self.quantity.base)
+        return np.fmax(np.minimum(np.abs(self.base), np.abs(start)) / _VAST_LOGARITHM, 1)
+
     def _set_wald(self) -> None:
         """Symmetric, or symmetric in the logarithm for a quantity that is fitted on that scale."""
         quantity, estimate = self.quantity, self.estimate
@@ -62,7 +81,9 @@ class Inference:
             )
         else:
             estimate.set_interval("wald", *(self.base + sides * self.half_width))
-        too_wide = self.half_width > (_LOG_REACH if quantity.base_is_logarithm else np.inf)
+        too_wide = self.half_width > (
+            _LOG_REACH * self._log_size if quantity.base_is_logarithm else np.inf
+        )
         self.states[:, too_wide | self.flat_here] = OPEN
 
     def _set_ends(self, method: str, ends: Array, states: Array, curves: Array | slice) -> None:
@@ -94,14 +115,14 @@ class Inference:
         centre = np.where(np.isfinite(centre), centre, self.base)
         sensitivity = quantity.gradient(origin, quantity.base) / uncertainty.generic.scale
         resolution = np.sqrt(uncertainty.allowed_excess * np.nansum(sensitivity**2, axis=0))
-        scale = np.ones_like(centre) if logarithm else np.maximum(np.abs(centre), resolution)
+        scale = self._log_size if logarithm else np.maximum(np.abs(centre), resolution)
         unit = uncertainty.for_profiles[1]
         unit_error = unit.standard_error(self.base_gradient)
         allowed, lengthening = self._limit(unit_error)
         step = np.where(self.flat_here, np.inf, np.sqrt(allowed) * unit_error)
         # An estimate that is at all determined is itself an ordinary value, wherever it started.
         is_ordinary = step < (
-            _ORDINARY_LOG_STEP if logarithm else _ORDINARY_STEP * np.abs(self.base)
+            _ORDINARY_LOG_STEP * self._log_size if logarithm else _ORDINARY_STEP * np.abs(self.base)
         )
         centre = np.where(is_ordinary, self.base, centre)
         scale = (
@@ -131,7 +152,7 @@ class Inference:
             reach=_LOG_REACH if logarithm else _REACH,
             lengthening=lengthening[curves],
             joint=joint,
-            fragile=uncertainty.is_fragile[curves],
+            fragile=uncertainty.is_vague[curves],
         )
 
     def adopt(self, task: ProfileTask, profile: Profile) -> None:

@@ -8,9 +8,11 @@ import numpy as np
 
 from runner.errors import counted
 from runner.execution.arrays import Array
+from runner.inference.analysis import Analysis
 from runner.inference.scatter import Shape, estimate_scatter
 from runner.inference.uncertainty import Uncertainty
 from runner.model.statistical import StatisticalModel
+from runner.results.findings import OK
 
 # A departure is named from this chance on, which noise of the stated kind reaches in about one
 # curve in a hundred; and on a plate, if this share of its curves reach it.
@@ -80,9 +82,13 @@ def _clear_curves(uncertainty: Uncertainty) -> Array:
     return curves[estimate_scatter(rest, uncertainty.shapes).doubt > 0.5]
 
 
-def _departures(uncertainty: Uncertainty) -> _Departures:
+def _departures(analysis: Analysis) -> _Departures:
+    uncertainty = analysis.uncertainty
     assert uncertainty.scatter
     residuals, curves = uncertainty.residuals, _clear_curves(uncertainty)
+    if not residuals.is_known:
+        # Misfit and subjects pass for unequal scatter, and other weights would not mend them.
+        curves = curves[analysis.suitability.verdict[curves] == OK]
     variances = uncertainty.row_variances[:, curves] if curves.size else np.ones((1, 0))
     ratio = np.sqrt(variances.max(axis=0) / variances.min(axis=0))
     dispersion = (
@@ -100,15 +106,16 @@ def _departures(uncertainty: Uncertainty) -> _Departures:
     )
 
 
-def _departure(model: StatisticalModel, uncertainties: Sequence[Uncertainty]) -> str | None:
-    found = [_departures(each) for each in uncertainties if each.scatter]
+def _departure(model: StatisticalModel, analyses: Sequence[Analysis]) -> str | None:
+    adapted = [each for each in analyses if each.uncertainty.scatter]
+    found = [_departures(each) for each in adapted]
     curves, count = int(np.count_nonzero(model.data.sizes)), sum(each.ratio.size for each in found)
     if not count or count < _SHARE_OF_CURVES * curves:
         return None
     shares, ratio, dispersion, fitted = (
         np.concatenate(part, axis=-1) for part in zip(*found, strict=True)
     )
-    shapes = next(each.scatter.shapes for each in uncertainties if each.scatter)
+    shapes = next(scatter.shapes for each in adapted if (scatter := each.uncertainty.scatter))
     shape = shapes[1 + shares[1:].sum(axis=1).argmax()]
     where = f" in {count:,} of {counted(curves, 'group')}" if count < curves else ""
     if model.noise.is_absolute and np.median(dispersion) > _LEAST_RATIO:
@@ -136,8 +143,8 @@ def _departure(model: StatisticalModel, uncertainties: Sequence[Uncertainty]) ->
     return f"{finding} The intervals allow for this.{advice}"
 
 
-def noise_notes(model: StatisticalModel, uncertainties: Sequence[Uncertainty]) -> list[str]:
-    departure = _departure(model, uncertainties)
+def noise_notes(model: StatisticalModel, analyses: Sequence[Analysis]) -> list[str]:
+    departure = _departure(model, analyses)
     return [departure] if departure else []
 
 

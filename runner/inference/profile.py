@@ -28,6 +28,8 @@ _LONG_STRIDE, _LEAST_PROGRESS = 0.5, 0.02
 # How near tau must come to 1; the share of a step below which a bound holds the quantity back;
 # and the bracket's width, as a share of the way come, at which the profile is taken to jump.
 _ARRIVED, _STALLED, _SQUEEZED = 3e-3, 0.005, 1e-4
+# A step that adds more than this share to the way come has not stalled.
+_CREEP = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,7 @@ class ProfileTask:
     reach: float
     # Whether the shared parameters are refitted too.
     joint: bool
-    # Whether the curve has a rival minimum, or a parameter that is poorly determined.
+    # Whether the curve has a parameter that is poorly determined.
     fragile: Array
 
 
@@ -86,6 +88,7 @@ class _Walk:
         self.fit, self.joint = fit, tasks[0].joint
         pulled = tuple(each.quantity for each in tasks)
         self.program = Program(pulled)
+        self.is_parameter = np.array([each.op == "name" for each in pulled])
         self.form = replace(fit.curves.form, pulled=pulled, held=fit.shared).projected()
         self.fragile, self.lengthening = gathered("fragile"), gathered("lengthening")
         costs = fit.solution.best.cost
@@ -98,6 +101,17 @@ class _Walk:
 
     def unstretched(self, position: Array) -> Array:
         return self.centre + self.scale * np.sinh(position)
+
+    def _value(self, going: Array, points: Array) -> Array:
+        values = np.broadcast_arrays(*self.program(self.form.layout.values(points)))
+        return self.side[going] * np.array(values)[self.quantity[going], np.arange(len(going))]
+
+    def _is_held_back(self, going: Array, points: Array) -> Array:
+        """Whether a walk that has stalled met a real limit. A parameter's can only be a bound."""
+        layout = self.form.layout
+        own = points.reshape(len(layout), -1, len(going)).T
+        at_bound = ((own <= layout.lower) | (own >= layout.upper)).any(axis=(1, 2))
+        return at_bound | ~(self.fragile[going] & self.is_parameter[self.quantity[going]])
 
     def refit(
         self, going: Array, start: Array, at: Array, target: Array
@@ -119,11 +133,16 @@ class _Walk:
                 replace(curves.take(curve), pull=pull), start, self.tolerance, 25, 1e-7
             )
             own = found.point
-        values = np.broadcast_arrays(*self.program(self.form.layout.values(own)))
-        value = side * np.array(values)[self.quantity[going], np.arange(len(going))]
+        value = self._value(going, own)
         excess = found.cost - (weight * (target - value)) ** 2 - self.lowest[going]
         tau = np.sqrt(np.maximum(excess, 0) / self.allowed[going])
-        failed = ~np.isfinite(tau)
+        # A curve's mirror image fits as well, but is no part of this profile.
+        mirrored = (
+            self._value(going, self.fit.box.conventions.restored(own))
+            if not self.fit.shared
+            else value
+        )
+        failed = ~np.isfinite(tau) | (np.abs(mirrored - value) > 1e-6 * np.abs(value))
         return found.point, np.where(failed, target, value), np.where(failed, np.inf, tau)
 
     def best_refit(
@@ -134,12 +153,13 @@ class _Walk:
         for points in (
             () if self.joint else (self.fit.solution.origin, self.fit.solution.rival.point)
         ):
-            again = np.flatnonzero(self.fragile[going] & (found[2] > 0.9))
+            stuck = found[1] - at < _STALLED * (target - at)
+            again = np.flatnonzero(self.fragile[going] & ((found[2] > 0.9) | stuck))
             if again.size:
                 other = self.refit(
                     going[again], points[:, self.curve[going[again]]], at[again], target[again]
                 )
-                better = (other[2] < found[2][again]) & (
+                better = (other[2] < np.where(stuck, np.maximum(found[2], 1), found[2])[again]) & (
                     other[1] > at[again] + 0.5 * (found[1] - at)[again]
                 )
                 for mine, theirs in zip(found, other, strict=True):
@@ -163,7 +183,10 @@ class _Walk:
             new, value, tau = self.best_refit(going, points[:, going], inner[going], target)
             path.append(np.array([going, self.side[going] * value, tau]))
             before, before_tau, inside = self.stretched(inner)[going], inner_tau[going], tau < 1
-            stalled = inside & (value - inner[going] < _STALLED * (target - inner[going]))
+            came, gained = (inner - self.estimate)[going], value - inner[going]
+            stalled = (
+                inside & (gained < _STALLED * (target - inner[going])) & (gained <= _CREEP * came)
+            )
             moved = going[inside & ~stalled]
             inner[moved], inner_tau[moved] = value[inside & ~stalled], tau[inside & ~stalled]
             points[:, moved] = new[:, inside & ~stalled]
@@ -183,7 +206,12 @@ class _Walk:
             )
             ends[going] = np.where(refined, guess[going], np.where(arrived, value, inner[going]))
             states[going] = np.select(
-                [arrived, unbounded, stalled & np.isinf(high), np.isfinite(high)],
+                [
+                    arrived,
+                    unbounded,
+                    stalled & np.isinf(high) & self._is_held_back(going, new),
+                    np.isfinite(high),
+                ],
                 [CLOSED, OPEN, AT_LIMIT, CLOSED],
                 OPEN,
             )

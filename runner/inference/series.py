@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 
 
 def lagged_products(series: Array, lags: int) -> Array:
@@ -60,3 +60,8 @@ def without(basis: Array, series: Array) -> Array:
     for column in basis.T:
         series = series - np.einsum("...n,n->...", series, column)[..., None] * column
     return series
+
+
+def effective_size(size: Values, lag_one: Values) -> Values:
+    """How many independent values a series is worth, for its mean, if it were of order 1."""
+    return size * (1 - lag_one) / (1 + lag_one)

@@ -22,6 +22,7 @@ from runner.inference.scatter import (
     Shape,
     estimate_scatter,
 )
+from runner.inference.serial import SerialErrors
 from runner.model.controls import Controls
 from runner.model.observations import RESPONSE, SIDE, TRIALS
 from runner.model.statistical import StatisticalModel
@@ -57,6 +58,8 @@ class Uncertainty:
     # A code for each of those, or None if they are independent.
     cluster: Array | None
     controls: Controls | None
+    # Each row's time, if they are a series.
+    time: Array | None
 
     @classmethod
     def of(
@@ -64,11 +67,11 @@ class Uncertainty:
     ) -> Uncertainty:
         rows, cluster, controls = model.data.padded_rows(fit.groups)[0], None, model.data.controls
         if model.cluster is not None and by_cluster:
-            codes = model.cluster[rows]
-            cluster = np.where(fit.real, codes if fit.shared else renumbered(codes), -1)
+            cluster = cluster_codes(fit, model.cluster[rows])
         if not model.noise.adapts or _clusters_hold_the_plates(model):
             controls = None
-        return cls(fit=fit, level=level, rows=rows, cluster=cluster, controls=controls)
+        time = None if model.time is None else model.time[rows]
+        return cls(fit=fit, level=level, rows=rows, cluster=cluster, controls=controls, time=time)
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -192,6 +195,12 @@ class Uncertainty:
         return self.scatter.variance(self.residuals.rows)
 
     @cached_property
+    def serial(self) -> SerialErrors | None:
+        if self.time is None or self.cluster is not None:
+            return None
+        return SerialErrors.of(self.residuals, self.row_variances, self.time, self.fit.real)
+
+    @cached_property
     def _meats(self) -> tuple[Array, Array]:
         assert self.scatter
         return self.scatter.meats(self.residuals)
@@ -204,6 +213,8 @@ class Uncertainty:
             return found, np.where(self.stated_dof > 0, count - 1.0, 0.0)
         if self.scatter is None:
             return self.unit.scaled(self.variance), self.stated_dof
+        if self.serial:
+            return self.unit.sandwiched(self.serial.meat), self.stated_dof
         return self.unit.sandwiched(self._meats[1]), self.stated_dof
 
     @property
@@ -238,6 +249,7 @@ class Uncertainty:
             variance = variance + added
         else:
             scatter = self.scatter if curves is None else self.scatter.take(curves)
+            added_variance = scatter.mean(added) if np.ndim(added) else added
             if self.cluster is None:
                 loadings = self.unit.loadings(gradient, chosen)
                 # Noise of a known size is never taken for less than it.
@@ -245,7 +257,10 @@ class Uncertainty:
                 pairs = loadings[:, None] * loadings
                 by_shape = np.einsum("ij...g,ijkg->k...g", pairs, self._meats[0][..., chosen])
                 inverse_dof = inverse_dof + scatter.inverse_dof(by_shape + added)
-            variance = variance + (scatter.mean(added) if np.ndim(added) else added)
+                if self.serial:
+                    own = np.where(variance > added_variance, 1, variance / added_variance)
+                    inverse_dof = inverse_dof + own * self.serial.inverse_dof(loadings, chosen)
+            variance = variance + added_variance
         if self.control_errors:
             controls = self.control_errors.take(chosen)
             parts = controls.loadings(gradient) ** 2
@@ -314,13 +329,22 @@ class Uncertainty:
         return self.excess_for(self.typical_variance, self.dof)
 
     @cached_property
-    def is_fragile(self) -> Array:
-        fit, solution = self.fit, self.fit.solution
+    def is_vague(self) -> Array:
+        """Whether some parameter that bends the curve is poorly determined."""
+        fit = self.fit
         margins = np.sqrt(self.allowed_excess * (self.unit.root**2).sum(axis=1))
         logged = np.array(fit.layout.logged)[:, None]
-        vague = margins > np.where(logged, 1.0, np.abs(solution.origin))
-        rivalled = solution.rival.cost < solution.best.cost + 3 * self.allowed_excess
-        return vague[fit.curves.stepped].any(axis=0) | rivalled | (self.unit.rank < len(logged))
+        vague = margins > np.where(logged, 1.0, np.abs(fit.solution.origin))
+        return vague[fit.curves.stepped].any(axis=0) | (self.unit.rank < len(logged))
+
+    @cached_property
+    def is_fragile(self) -> Array:
+        best, rival = self.fit.solution.best, self.fit.solution.rival
+        return self.is_vague | (rival.cost < best.cost + 3 * self.allowed_excess)
+
+
+def cluster_codes(fit: Fit, codes: Array) -> Array:
+    return np.where(fit.real, codes if fit.shared else renumbered(codes), -1)
 
 
 def _clusters_hold_the_plates(model: StatisticalModel) -> bool:

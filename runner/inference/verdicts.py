@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import evaluate
 from runner.formula.tree import ZERO, Node, variable
+from runner.inference import checks
 from runner.inference.estimates import Inference
 from runner.inference.profile import CLOSED
 from runner.inference.uncertainty import Uncertainty
@@ -21,22 +21,22 @@ from runner.model.statistical import StatisticalModel
 from runner.optimize.fit import Fit
 from runner.optimize.levenberg import minimize
 from runner.optimize.orthogonal import dot
-from runner.results.findings import CAUTION, CRITERIA, NOT_ESTIMABLE, OK
+from runner.results.checklist import PASSED, Check
+from runner.results.findings import NOT_ESTIMABLE
 
-_RESPONSE_LEVEL = 0.05
-# A plateau is seen only if the curve comes this share of the way to it within the data. With no
-# profile to say more, it is withheld below the second share.
-_PLATEAU_SHARE, _LEAST_PLATEAU_SHARE = 0.75, 0.5
-# The chance that noise of the stated size is called too large, or independent rows serial.
-_FALSE_ALARMS = 1e-3
+# With no profile to say more, a plateau is withheld if the curve comes less of the way to it.
+_LEAST_PLATEAU_SHARE = 0.5
 # A linear parameter beyond this size, or its inverse, overflows when it is squared.
 _LARGEST_SIZE = 1e120
+# As a share of the data's range, that of a curve which is flat but for rounding.
+_FLAT = 1e-9
 _LEVEL = "`level`"
 
 
 class Unusable(NamedTuple):
     """A reason for which nothing can be said of some curves."""
 
+    check: Check
     message: str
     curves: Values
     # Whether the other curves still determine what is shared.
@@ -51,22 +51,30 @@ def unusable_curves(model: StatisticalModel, uncertainty: Uncertainty) -> list[U
     sizes = np.abs(fit.point[list(fit.curves.form.solved)])
     reasons = [
         Unusable(
+            checks.ENOUGH_DATA,
             "Too few points: there must be more rows than fitted parameters. Add rows, or fix "
             "a parameter.",
             too_few & (not fit.noise.is_absolute),
         ),
-        Unusable("The model has no finite value for some row of this group.", fit.failed),
         Unusable(
-            "The fit runs into numbers too large or small to compute with. Measure x from a nearby "
-            "origin, as in x - 2000.",
+            checks.FINITE, "The model has no finite value for some row of this group.", fit.failed
+        ),
+        Unusable(
+            checks.FINITE,
+            "The fit runs into numbers too large or small to compute with. Use other units, or "
+            "measure x from a nearby origin, as in x - 2000.",
             ((sizes > _LARGEST_SIZE) | ((sizes > 0) & (sizes < 1 / _LARGEST_SIZE))).any(axis=0),
         ),
-        Unusable("Too few clusters: at least two are needed.", uncertainty.dof <= 0),
+        Unusable(
+            checks.ENOUGH_DATA, "Too few clusters: at least two are needed.", uncertainty.dof <= 0
+        ),
     ]
     use = model.equations.whole_curve
     if use and (use.curve.landmark or use.curve.plateaus):
         message = "No response: a curve of this shape fits no better than a flat line."
-        reasons.append(Unusable(message, _is_flat(uncertainty), spares_shared=True))
+        reasons.append(
+            Unusable(checks.RESPONSE, message, _is_flat(uncertainty), spares_shared=True)
+        )
     return reasons
 
 
@@ -99,56 +107,55 @@ def _is_flat(uncertainty: Uncertainty) -> Array:
     extra = max(len(layout) - len({*layout.shared, *layout.of_noise}) - 1, 1)
     visible = gain > 1e-20 * fit.curves.magnitude
     ratio = np.where(visible, gain / extra / uncertainty.typical_variance, 0.0)
-    return ~(special.fdtrc(extra, np.minimum(uncertainty.stated_dof, 1e9), ratio) < _RESPONSE_LEVEL)
-
-
-def scatter_caution(uncertainty: Uncertainty) -> tuple[str, Array, int]:
-    """Pearson's test, where no scale can absorb the scatter: a note, its curves and a verdict."""
-    fit, noise = uncertainty.fit, uncertainty.fit.noise
-    too_large = np.zeros(len(fit.groups), dtype=bool)
-    if noise.is_absolute and fit.robust_variance is None and not uncertainty.has_single_trials:
-        too_large = special.chdtrc(uncertainty.residuals.dof, uncertainty.pearson) < _FALSE_ALARMS
-    stated = "this likelihood allows" if noise.family.is_discrete else "sigma says"
-    if noise.adapts:
-        return (
-            f"The scatter is far larger than {stated}; the interval allows for it.",
-            too_large,
-            OK,
-        )
-    advice = "Check the model" if noise.family.is_discrete else "Check sigma and the model"
-    note = (
-        f"The scatter is far larger than {stated}, so the interval is too short. {advice}, or use "
-        "noise: auto."
+    return ~(
+        special.fdtrc(extra, np.minimum(uncertainty.stated_dof, 1e9), ratio)
+        < checks.RESPONSE.threshold
     )
-    return note, too_large, CAUTION
 
 
 def judge(
     model: StatisticalModel, inferences: list[Inference], unusable: Sequence[Unusable]
 ) -> None:
     use = model.equations.whole_curve
-    note, too_large, verdict = scatter_caution(inferences[0].uncertainty)
     for each in inferences:
         estimate = each.estimate
         for reason in unusable:
             if not (each.is_shared and reason.spares_shared and not reason.curves.all()):
-                estimate.withhold(reason.message, reason.curves)
+                estimate.withhold(reason.check, reason.message, reason.curves)
         estimate.withhold(
+            checks.FINITE,
             "The fitted curve never reaches this level."
             if each.quantity.is_landmark
             else "Its formula has no finite value at the fitted parameters.",
             ~np.isfinite(estimate.estimate),
         )
+        _judge_search(each)
         _judge_identifiability(each, model)
         if use:
             _judge_coverage_of_curve(each, model, use)
         _withhold_open(each, "The data do not bound it", each.is_open.any(axis=0))
         _judge_minimum(each)
-        estimate.remark(note, too_large & (estimate.verdict != NOT_ESTIMABLE), verdict)
+        estimate.adopt(each.suitability)
         if each.quantity.remark:
-            estimate.remark(each.quantity.remark, estimate.verdict != NOT_ESTIMABLE)
+            estimate.remark(each.quantity.remark)
     if use:
         _judge_shape(inferences, use)
+
+
+def _judge_search(each: Inference) -> None:
+    """Before anything is put down to the data."""
+    fit, estimate = each.uncertainty.fit, each.estimate
+    note = "The search may have failed: {}. Give ranges or starts near the values that you expect."
+    disagreed = note.format("its starts kept ending in different minima")
+    is_undetermined = each.unidentified | each.is_open.any(axis=0)
+    # Far from its scale, a parameter leaves the curve flat and shows no way back.
+    is_stuck = np.ptp(fit.fitted, axis=0) < _FLAT * np.ptp(fit.curves.y, axis=0)
+    is_stuck &= bool(fit.curves.columns) and not fit.box.has_range[fit.curves.pilot.stepped].all()
+    estimate.withhold(
+        checks.SEARCH, note.format("it found only a flat line"), is_stuck & is_undetermined
+    )
+    estimate.withhold(checks.SEARCH, disagreed, ~fit.solution.confirmed & is_undetermined)
+    estimate.caution(checks.SEARCH, disagreed, ~fit.solution.confirmed)
 
 
 def _judge_identifiability(each: Inference, model: StatisticalModel) -> None:
@@ -160,12 +167,14 @@ def _judge_identifiability(each: Inference, model: StatisticalModel) -> None:
         estimate.se[kept] = estimate.ci_low[kept] = estimate.ci_high[kept] = np.nan
         estimate.interval[kept] = ""
         estimate.caution(
+            checks.IDENTIFIABLE,
             "The model changes in steps with it, so it has no standard error, and nearby values "
-            "fit equally well. Use method: bootstrap for an interval."
+            "fit equally well. Use method: bootstrap for an interval.",
         )
         each.states[:] = CLOSED
         return
     estimate.withhold(
+        checks.IDENTIFIABLE,
         "Not identifiable: other values fit exactly as well. Fix a parameter, or define the "
         "combination that the data do determine.",
         each.unidentified,
@@ -189,8 +198,8 @@ def _withhold_open(each: Inference, cause: str, curves: Values, fix: str = "") -
     ):
         chosen = curves & bounded & profiled & (estimate.verdict != NOT_ESTIMABLE)
         side[chosen] = np.nan
-        estimate.withhold(f"{cause}: {note}. {fix}", chosen, keep_bounds=True)
-    estimate.withhold(f"{cause}. {fix}", curves)
+        estimate.withhold(checks.BOUNDED, f"{cause}: {note}. {fix}", chosen, keep_bounds=True)
+    estimate.withhold(checks.BOUNDED, f"{cause}. {fix}", curves)
 
 
 def _over_rows(model: StatisticalModel, fit: Fit, formula: Node) -> Array:
@@ -218,7 +227,7 @@ def _judge_coverage_of_curve(each: Inference, model: StatisticalModel, use: Libr
         # Far outside the data a Wald interval means nothing, unless it is itself tight.
         vague = unprofiled & ~(estimate.se < 0.5 * np.abs(estimate.estimate))
         _withhold_open(each, cause, beyond & (unbounded | vague), fix)
-        estimate.caution(f"{cause}, so it rests on the shape of the model.", beyond)
+        estimate.caution(checks.RANGE, f"{cause}, so it rests on the shape of the model.", beyond)
     for name, share in curve.plateaus.items():
         if each.quantity.name in model.equations.members(use.parameters[name]):
             reached = np.fmax.reduce(
@@ -230,7 +239,9 @@ def _judge_coverage_of_curve(each: Inference, model: StatisticalModel, use: Libr
                 each, cause, unbounded | (unprofiled & (reached < _LEAST_PLATEAU_SHARE)), fix
             )
             estimate.caution(
-                f"{cause}: the data stop well short of it. {fix}", reached < _PLATEAU_SHARE
+                checks.RANGE,
+                f"{cause}: the data stop well short of it. {fix}",
+                reached < checks.RANGE.threshold,
             )
 
 
@@ -245,21 +256,29 @@ def _judge_minimum(each: Inference) -> None:
     bounds = np.array([lower, upper])
     is_stated = np.isfinite(bounds) & ~np.isin(bounds, fit.noise.likelihood.limits)
     if is_stated.any():
-        estimate.caution("At a bound: the data pull it past min or max.", at_bound)
         estimate.caution(
-            "The interval ends at a bound of the model.", each.reaches_limit & ~at_bound
+            checks.INSIDE_BOUNDS, "At a bound: the data pull it past min or max.", at_bound
+        )
+        estimate.caution(
+            checks.INSIDE_BOUNDS,
+            "The interval ends at a bound of the model.",
+            each.reaches_limit & ~at_bound,
         )
     else:
         on_limit = at_bound & quantity.is_parameter & (estimate.verdict != NOT_ESTIMABLE)
         estimate.remark("It lies on the limit of a count or share.", on_limit)
         estimate.caution(
-            "A Wald interval is unreliable there.", on_limit & (estimate.interval == "wald")
+            checks.INSIDE_BOUNDS,
+            "A Wald interval is unreliable there.",
+            on_limit & (estimate.interval == "wald"),
         )
     if quantity.is_parameter:
         ends = layout.natural(np.array([layout.lower, layout.upper]).T)[used[0]]
         np.clip(estimate.ci_low, *ends, out=estimate.ci_low)
         np.clip(estimate.ci_high, *ends, out=estimate.ci_high)
-    estimate.caution("Not converged. Give narrower ranges, bounds or a start.", ~best.converged)
+    estimate.caution(
+        checks.SEARCH, "Not converged. Give narrower ranges, bounds or a start.", ~best.converged
+    )
 
     other = quantity.at(rival.point)
     elsewhere = np.abs(other - estimate.estimate) > 1e-3 * np.abs(other)
@@ -267,13 +286,16 @@ def _judge_minimum(each: Inference) -> None:
     plausible = elsewhere & (rival.cost < best.cost + uncertainty.allowed_excess)
     inside = fit.box.contains(fit.point)
     ruled_out = inside.sum(axis=0) > fit.box.contains(rival.point).sum(axis=0)
+    estimate.record(checks.SINGLE_MINIMUM, PASSED)
     for curve in np.flatnonzero(plausible & (estimate.verdict != NOT_ESTIMABLE)):
         note = f"A rival minimum at {other[curve]:.6g} fits about as well"
         alone = np.arange(len(other)) == curve
         if ruled_out[curve] or fit.box.is_started.any():
             estimate.remark(f"{note}, away from your ranges or start.", alone)
         else:
-            estimate.caution(f"{note}. Narrow the ranges to choose one.", alone)
+            estimate.caution(
+                checks.SINGLE_MINIMUM, f"{note}. Narrow the ranges to choose one.", alone
+            )
     if quantity.is_parameter:
         left = ~inside[used[0]] & (estimate.verdict != NOT_ESTIMABLE)
         estimate.remark("The best fit lies outside the range that was given.", left)
@@ -293,36 +315,13 @@ def _judge_shape(inferences: list[Inference], use: LibraryUse) -> None:
     for each in inferences:
         if landmark and landmark.names and each.quantity.formula.names >= landmark.names:
             each.estimate.caution(
-                "The data leave part of the curve's shape undetermined.", undetermined
+                checks.SHAPE, "The data leave part of the curve's shape undetermined.", undetermined
             )
     for rule in fit.box.conventions.rules:
         for each in inferences:
             each.estimate.caution(
+                checks.SHAPE,
                 f"The fit breaks the rule {rule.convention.rule}. Check the sign of a fixed slope "
                 "(negative for a falling curve) and any fixed plateau.",
                 rule.is_broken(fit.point),
             )
-
-
-def flag_serial_residuals(
-    model: StatisticalModel, time: str | None, residuals: Array, table: pd.DataFrame
-) -> None:
-    """Only the bootstrap allows for dependence; other methods must at least notice it."""
-    if time is None or model.equations.ode.rates:
-        return
-    data = model.data
-    order = np.lexsort((data.columns[model.table.require(time, "time")], data.group))
-    residuals = np.nan_to_num(residuals)[order]
-    products = np.append(0, np.where(np.diff(data.group) == 0, residuals[1:] * residuals[:-1], 0))
-    lag_one = np.bincount(data.group, products, len(data.sizes)) / np.bincount(
-        data.group, residuals**2, len(data.sizes)
-    )
-    is_serial = special.ndtr(-lag_one * np.sqrt(data.sizes)) < _FALSE_ALARMS
-    rows = table["group"].isin(data.groups.labels[is_serial])
-    rows &= (table["verdict"] != "not_estimable") & ~table["name"].isin(CRITERIA)
-    note = (
-        " The residuals are alike from one time to the next, so this interval is too short. Use "
-        "method: bootstrap."
-    )
-    table.loc[rows, "verdict"] = "caution"
-    table.loc[rows, "note"] = (table["note"][rows] + note).str.strip()

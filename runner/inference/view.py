@@ -135,7 +135,7 @@ class CurveView:
     @cached_property
     def colors(self) -> tuple[Array, Array] | None:
         labelled = [each.column for each in self.model.equations.by_label.values()]
-        name = next(filter(None, (self.spec.plot.color, self.spec.cluster, *labelled)), None)
+        name = next(filter(None, (self.spec.plot.color, self.spec.cluster_column, *labelled)), None)
         data = self.model.data
         if len(data.responses) > 1:
             return data.response_codes, np.array([each.label for each in data.responses])

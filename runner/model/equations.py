@@ -296,9 +296,26 @@ class Equations:
         given = {arg.value: arg.args[0] for arg in call.args if arg.op == "keyword"}
         parameters = {key: given.get(key) or self.scope.meaning(key) for key in curve.ranges}
         use = LibraryUse(curve, call.args[0], parameters)
+        for other in self.library_uses:
+            self._check_apart(other, use, given)
         if use not in self.library_uses:
             self.library_uses.append(use)
         return self.library_formula(use, curve.formula)
+
+    @staticmethod
+    def _check_apart(first: LibraryUse, second: LibraryUse, given: Collection[str]) -> None:
+        """Two curves of one x with the same parameters are one curve, which nobody means."""
+        common = [
+            key
+            for key, node in second.parameters.items()
+            if key not in given and node.names and node is first.parameters.get(key)
+        ]
+        is_same_place = not second.curve.landmark or second.curve.landmark in common
+        if common and is_same_place and first.argument is second.argument and first != second:
+            raise InputError(
+                f"the names of the two curves' parameters collide ({', '.join(common)}). Give one "
+                f"curve its own, as in {common[-1]}={common[-1]}_2, and add those to parameters."
+            )
 
     def library_formula(self, use: LibraryUse, text: str, **names: Node) -> Node:
         return self.scope.bind(parse(text), {"x": use.argument, **use.parameters, **names})

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from runner.config.keys.analysis import DataAnalysisSpec
 from runner.config.keys.parameters import Parameter
@@ -25,6 +26,10 @@ from runner.model.quantities import Quantity, quantities
 from runner.model.rows import Groups, groups_of
 from runner.model.scope import located
 
+# With more repeated times than this share, rows are replicates. With fewer rows than the second
+# figure, their dependence cannot be measured.
+_MOST_REPEATED_TIMES, _LEAST_SERIES = 0.2, 12
+
 
 @dataclass(frozen=True, kw_only=True)
 class StatisticalModel:
@@ -34,6 +39,10 @@ class StatisticalModel:
     data: Observations
     # A code for each row, if rows come in clusters.
     cluster: Array | None
+    # Each row's time, if each curve is a series.
+    time: Array | None
+    # Whether the user says that the rows are independent.
+    is_independent: bool
     layout: ParameterLayout
     # Each parameter's range, bounds and start.
     parameters: Mapping[str, Parameter]
@@ -162,12 +171,27 @@ def _priors(
     return priors
 
 
+def _series_time(problem: Problem[DataAnalysisSpec], data: Observations) -> Array | None:
+    """`time`, or else a date that is a predictor. An ODE's time only says when rows were read."""
+    spec, table = problem.spec, problem.table
+    dates = sorted(table.dated & data.predicted.names & data.columns.keys())
+    column = table.require(spec.time, "time") if spec.time else next(iter(dates), None)
+    if column is None or spec.cluster or problem.equations.ode.rates:
+        return None
+    time = data.columns[column]
+    repeated = pd.DataFrame({"group": data.group, "time": time}).duplicated().mean()
+    is_series = repeated < _MOST_REPEATED_TIMES and data.sizes.max() >= _LEAST_SERIES
+    return time if is_series else None
+
+
 def compile_model(
     problem: Problem[DataAnalysisSpec], labelled_by: Sequence[Groups] = (), *, priors: bool = False
 ) -> StatisticalModel:
     """With `priors`, ranges and distributions are priors; without, a distribution is refused."""
     spec, equations = problem.spec, problem.equations
-    clusters = [groups_of(problem.table, [spec.cluster], "cluster")] if spec.cluster else []
+    clusters = (
+        [groups_of(problem.table, [spec.cluster_column], "cluster")] if spec.cluster_column else []
+    )
     data = observations(problem, [*labelled_by, *clusters])
     absent = dict.fromkeys(_absent_labels(equations, data), ZERO)
     data = replace(
@@ -203,6 +227,8 @@ def compile_model(
         equations=equations,
         data=data,
         cluster=clusters[0].codes[data.positions] if clusters else None,
+        time=_series_time(problem, data),
+        is_independent=spec.is_independent,
         layout=layout,
         parameters=parameters,
         prediction=apply("log", prediction) if noise.on_logs else prediction,

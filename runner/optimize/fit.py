@@ -16,6 +16,7 @@ from runner.model.layout import ParameterLayout
 from runner.model.library import LIBRARY
 from runner.model.noise import MU, Noise
 from runner.model.observations import RESPONSE, SIDE, TRIALS
+from runner.model.origins import factors_of_exponentials, on_log_scale
 from runner.model.rows import over_rows
 from runner.model.statistical import StatisticalModel
 from runner.optimize.curves import Curves
@@ -31,6 +32,7 @@ from runner.optimize.solve import SearchSettings, Solution, solve
 # standard errors of the ratio's logarithm (a chance of one in a thousand).
 _UNLIKE_FACTOR, _UNLIKE_Z = 2.0, 3.3
 _LEAST_ROWS_FOR_AN_SD = 6
+_VAST_LOGARITHM = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,11 +196,29 @@ def _response_errors(model: StatisticalModel, fits: list[Fit]) -> tuple[float, .
     return tuple(errors.tolist()) if unlike or model.response_errors else ()
 
 
+def _on_the_better_scale(
+    model: StatisticalModel, settings: SearchSettings, executor: Executor
+) -> tuple[StatisticalModel, list[Fit]]:
+    """A factor such as 1e78 can only be found, and bounded, as its logarithm."""
+    fits = Optimizer(model, settings).fit_all(executor)
+    if not (names := factors_of_exponentials(model)):
+        return model, fits
+    logged = on_log_scale(model, names)
+    others = Optimizer(logged, settings).fit_all(executor)
+    plain, cost = (
+        np.concatenate([fit.solution.best.cost for fit in each]) for each in (fits, others)
+    )
+    sizes = np.concatenate([fit.point[list(model.layout.places(names))] for fit in others], axis=1)
+    slack = 1e-6 * np.abs(cost)
+    is_needed = (cost < plain - slack).any() or np.abs(sizes).max() > _VAST_LOGARITHM
+    return (logged, others) if is_needed and (cost <= plain + slack).all() else (model, fits)
+
+
 def fit_model(
     model: StatisticalModel, settings: SearchSettings, executor: Executor
 ) -> tuple[StatisticalModel, list[Fit]]:
-    """The fits, and the model that they are of: it may have gained a weight for each response."""
-    fits = Optimizer(model, settings).fit_all(executor)
+    """The fits, and the model that they are of: it may have gained weights or a log scale."""
+    model, fits = _on_the_better_scale(model, settings, executor)
     unweighted = (
         model.noise.is_least_squares and model.root_weight is ONE and not model.noise.is_absolute
     )

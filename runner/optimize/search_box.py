@@ -11,7 +11,7 @@ from runner.execution import Block
 from runner.execution.arrays import Array, Values
 from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import is_internal, variable
+from runner.formula.tree import is_internal, variable, walk
 from runner.model.layout import ParameterLayout
 from runner.model.observations import Observations
 from runner.model.statistical import StatisticalModel
@@ -151,7 +151,10 @@ def _data_scales(data: Observations, groups: Array) -> tuple[Array, Array]:
     predictors = [data.columns[name][rows] for name in names]
     sizes = [size for c in [*predictors, data.y[rows]] for size in (np.abs(c).max(0), np.ptp(c, 0))]
     scales = np.where(np.array(sizes) > 0, sizes, 1.0)
-    widest = np.maximum(scales, 1 / scales).max(axis=0) * 100
+    # A constant such as Boltzmann's sets a scale too, by itself or times a column.
+    constants = [abs(n.value) for n in walk(data.predicted) if n.op == "number" and n.value]
+    extreme = max((max(c, 1 / c) for c in constants if np.isfinite(c)), default=1.0)
+    widest = np.maximum(scales, 1 / scales).max(axis=0) * 100 * (extreme if extreme > 100 else 1)
     first = predictors[0] if predictors else data.y[rows]
     return np.array([1 / widest, widest]), np.array([first.min(axis=0), first.max(axis=0)])
 
@@ -179,7 +182,9 @@ def search_box_of(model: StatisticalModel, groups: Array, mirror: bool = True) -
         low=ends[:, 0],
         high=ends[:, 1],
         start=layout.working(np.array([each.start for each in parameters], dtype=float)),
-        stated=np.array([each.bounded_range is not None for each in parameters]),
+        stated=np.array(
+            [each.bounded_range is not None and not each.is_local for each in parameters]
+        ),
         magnitudes=magnitudes,
         span=span,
         conventions=conventions,

@@ -111,5 +111,5 @@ def solve_jointly(
     solution.best.point = box.conventions.restored(solution.best.point, curves.count)
     solution.rival.cost[:] = np.inf
     solution.replicates[:] = solution.best.point[:, :, None]
-    solution.history = separate.history
+    solution.history, solution.confirmed = separate.history, np.ones(curves.count, dtype=bool)
     return solution

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,9 @@ _FINALISTS = 3
 _ROUGH, FINE = 1e-7, 1e-17
 # Up to this many curves, each gets the most thorough search straight away.
 _FEW_CURVES = 4
+# A minimum is confirmed if this share of the starts, and at least two, come this near its cost.
+# Otherwise the search is repeated, up to so many times, until two searches agree.
+_CONFIRMING_SHARE, _NEAR, _MOST_REPEATS = 1 / 8, 1e-3, 4
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,14 @@ class Solution:
     history: list[Round]
     # Whether the search saw only a sample of the rows.
     sampled: bool = False
+    # Whether enough starts, or two separate searches, reached the best minimum.
+    confirmed: Array = field(default_factory=lambda: np.ones(1, dtype=bool))
 
     def put(self, members: Array, other: Solution) -> None:
         self.best.put(members, other.best)
         self.rival.put(members, other.rival)
         self.origin[:, members], self.replicates[:, members] = other.origin, other.replicates
+        self.confirmed[members] = other.confirmed
         for mine, theirs in zip(self.history, other.history, strict=True):
             mine.points[:, members], mine.costs[members] = theirs.points, theirs.costs
             mine.draws[members] = theirs.draws
@@ -112,11 +118,15 @@ def _no_worse_than(cost: Array) -> Array:
     return cost + 30 * _ROUGH * np.abs(cost)
 
 
+def _near(curves: Curves, cost: Array) -> Array:
+    return cost + _NEAR * np.abs(cost) + 1e-12 * np.nan_to_num(curves.pilot.magnitude)
+
+
 class _Minima:
     """Polished starts, with arrays indexed by curve and start."""
 
     def __init__(self, curves: Curves, box: SearchBox, found: Minimum, origins: Array) -> None:
-        self.box, self.origins = box, origins
+        self.curves, self.box, self.origins = curves, box, origins
         self.points = found.point.reshape(origins.shape)
         self.costs = found.cost.reshape(origins.shape[1:]).copy()
         self.converged = found.converged.reshape(self.costs.shape)
@@ -126,16 +136,39 @@ class _Minima:
         any_kept = (~broken & np.isfinite(self.costs)).any(axis=1, keepdims=True)
         self.costs[broken & any_kept] = np.inf
         lowest = self.costs.min(axis=1)
+        self.near_lowest = _near(curves, lowest)
         self.tied = (
             self.costs <= (_no_worse_than(lowest) + 1e3 * curves.rounding_error(lowest))[:, None]
         )
 
     def winner(self) -> Array:
-        """Among equally good minima: the one inside the ranges, then the one nearest the start."""
+        """Among equally good minima: the one inside the ranges, then nearest to the start or 0."""
         outside = (~self.box.contains(self.points)).sum(axis=0)
         start = self.box.start[:, None, None]
         distance = np.nansum(np.abs(self.points - start) / (np.abs(self.points) + np.abs(start)), 0)
-        return np.lexsort((self.costs, distance.round(2), outside, ~self.tied), axis=1)[:, 0]
+        keys = (self.costs, self._sizes, distance.round(2), outside, ~self.tied)
+        return np.lexsort(keys, axis=1)[:, 0]
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """How far the parameters with no range reach, so that an alias yields to the plain value."""
+        free = [
+            p
+            for p in self.curves.stepped
+            if not (self.box.has_range[p] or self.box.layout.logged[p])
+        ]
+        lowest = self.costs.argmin(axis=1)
+        if not free or not (self.tied & self.differ_from(lowest)).any():
+            return np.zeros(self.costs.shape)
+        slopes = np.linalg.norm(self.curves.jacobian(self.points[:, self.curve, lowest]), axis=1)
+        # Of two signs, the positive.
+        reach = np.abs(self.points) * np.where(self.points < 0, 1.05, 1) * slopes[:, :, None]
+        return np.nan_to_num(np.log(reach[free].sum(axis=0))).round(2)
+
+    @property
+    def is_confirmed(self) -> Array:
+        reached = (self.costs <= self.near_lowest[:, None]).sum(axis=1)
+        return reached >= max(_CONFIRMING_SHARE * self.costs.shape[1], 2)
 
     def differ_from(self, chosen: Array) -> Array:
         point = self.points[:, self.curve, chosen, None]
@@ -205,6 +238,7 @@ def _attempt(
         )
     minima = _Minima(sample, box, found, origins)
     doubtful = np.asarray(~minima.tied.all(axis=1))
+    confirmed = minima.is_confirmed | box.is_started[curves.pilot.stepped].all()
     by_replicate = minima.costs.reshape(curves.count, effort.replicates, -1)
     own = by_replicate.argmin(axis=2) + np.arange(effort.replicates) * by_replicate.shape[2]
     replicates = minima.points[:, members[:, None], own]
@@ -227,7 +261,9 @@ def _attempt(
     rival.cost[second == winner] = np.inf
     replicates = np.where(agreeing, best.point[:, :, None], replicates)
     origin = box.conventions.restored(origins[:, members, winner])
-    return Solution(best, rival, origin, replicates, history, sample is not curves), doubtful
+    return Solution(
+        best, rival, origin, replicates, history, sample is not curves, confirmed
+    ), doubtful
 
 
 def solve(curves: Curves, box: SearchBox, settings: SearchSettings, executor: Executor) -> Solution:
@@ -242,4 +278,27 @@ def solve(curves: Curves, box: SearchBox, settings: SearchSettings, executor: Ex
         worse = retried.best.cost > _no_worse_than(solution.best.cost[members])
         retried.best.put(worse, solution.best.take(members[worse]))
         solution.put(members, retried)
+    for repeat in range(1, _MOST_REPEATS + 1):
+        members = np.flatnonzero(~solution.confirmed & np.isfinite(solution.best.cost))
+        if not members.size:
+            break
+        seed = int(generator(settings.seed, "repeat", repeat).integers(2**62))
+        effort = later[-1] if later else first
+        effort = replace(effort, starts=effort.starts * 2 ** (repeat // 2))
+        part = curves.take(members)
+        _keep_better(
+            solution, members, _attempt(part, box.take(members), effort, seed, executor)[0], part
+        )
     return solution
+
+
+def _keep_better(solution: Solution, members: Array, other: Solution, curves: Curves) -> None:
+    """The first search's history stays, as it is the one that was asked for."""
+    old, new = solution.best.cost[members], other.best.cost
+    solution.confirmed[members] = np.maximum(old, new) <= _near(curves, np.minimum(old, new))
+    better = np.flatnonzero(_no_worse_than(new) < old)
+    chosen = members[better]
+    solution.best.put(chosen, other.best.take(better))
+    solution.rival.put(chosen, other.rival.take(better))
+    solution.origin[:, chosen] = other.origin[:, better]
+    solution.replicates[:, chosen] = other.replicates[:, better]

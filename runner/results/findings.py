@@ -9,6 +9,16 @@ import pandas as pd
 
 from runner.execution.arrays import Array, Values
 from runner.results.charts import Chart
+from runner.results.checklist import (
+    FAILED,
+    NOT_POSSIBLE,
+    NOT_RUN,
+    PASSED,
+    Check,
+    Checklist,
+    Outcomes,
+    merged,
+)
 
 VERDICTS = ("ok", "caution", "not_estimable")
 OK, CAUTION, NOT_ESTIMABLE = range(3)
@@ -22,6 +32,8 @@ COLUMNS = (
     *("group", "name", "estimate", "se", "ci_low", "ci_high"),
     *("interval", "mc_error", "verdict", "note"),
 )
+# One note for all groups, or one for each.
+Notes = str | Array
 
 
 class Estimate:
@@ -35,43 +47,86 @@ class Estimate:
         self.interval = np.full(size, "", dtype=object)
         self.verdict = np.full(size, OK)
         self.note = np.full(size, "", dtype=object)
+        self.checks: Checklist = {}
 
     @classmethod
-    def withheld(cls, name: str, reason: str, groups: int = 1) -> "Estimate":
+    def withheld(cls, check: Check, name: str, reason: str, groups: int = 1) -> "Estimate":
         estimate = cls(name, np.full(groups, np.nan))
-        estimate.withhold(reason)
+        estimate.withhold(check, reason)
         return estimate
 
     def of_group(self, group: int) -> "Estimate":
         part = copy(self)
         for name in (*NUMBER_COLUMNS, "interval", "verdict", "note"):
             setattr(part, name, getattr(self, name)[[group]])
+        part.checks = {check: found.take([group]) for check, found in self.checks.items()}
         return part
 
     def set_interval(self, method: str, low: Values, high: Values) -> None:
         self.interval[:], self.ci_low[:], self.ci_high[:] = method, low, high
 
-    def remark(self, note: str, where: Values = True, verdict: int = OK) -> None:
-        if not np.any(where):
-            return
-        chosen = np.broadcast_to(where, self.note.shape)
-        self.note[chosen] = [f"{old} {note}".lstrip() for old in self.note[chosen]]
-        self.verdict[chosen] = np.maximum(self.verdict[chosen], verdict)
+    @property
+    def is_given(self) -> Array:
+        return np.asarray(self.verdict != NOT_ESTIMABLE)
 
-    def caution(self, note: str, where: Values = True) -> None:
-        self.remark(note, where & (self.verdict != NOT_ESTIMABLE), CAUTION)
+    def remark(self, note: Notes, where: Values = True) -> None:
+        chosen = where & self.is_given
+        if chosen.any():
+            notes = np.broadcast_to(np.asarray(note, dtype=object), chosen.shape)[chosen]
+            pairs = zip(self.note[chosen], notes, strict=True)
+            self.note[chosen] = [f"{old} {new}".strip() for old, new in pairs]
 
-    def withhold(self, note: str, where: Values = True, keep_bounds: bool = False) -> None:
+    def record(self, check: Check, outcome: Values, detail: Notes = "") -> None:
+        """In the checklist only. A number that is already withheld is not checked further."""
+        found = Outcomes(
+            np.where(self.is_given, outcome, NOT_RUN),
+            np.broadcast_to(np.asarray(detail, dtype=object), self.verdict.shape),
+        )
+        self.checks[check] = self.checks[check].with_worse(found) if check in self.checks else found
+
+    def could_not(self, check: Check, reason: str, where: Values = True) -> None:
+        """Overrides a pass."""
+        outcome, detail = self.checks.get(check, (NOT_RUN, ""))
+        chosen = where & self.is_given & (outcome != FAILED)
+        if chosen.any():
+            reasons = np.where(chosen, np.asarray(reason, dtype=object), detail)
+            self.checks[check] = Outcomes(np.where(chosen, NOT_POSSIBLE, outcome), reasons)
+
+    def _fails(self, check: Check, note: Notes, where: Values) -> Array:
+        chosen = where & self.is_given
+        detail = np.where(chosen, np.asarray(note, dtype=object), "") if chosen.any() else ""
+        self.record(check, np.where(chosen, FAILED, PASSED), detail)
+        return chosen
+
+    def caution(self, check: Check, note: Notes, where: Values = True) -> None:
+        """The check fails `where`, and passes in the other groups."""
+        chosen = self._fails(check, note, where)
+        self.remark(note, chosen)
+        self.verdict[chosen] = CAUTION
+
+    def withhold(
+        self, check: Check, note: str, where: Values = True, keep_bounds: bool = False
+    ) -> None:
         """Leave the number empty. The first reason given is the one that is reported."""
-        chosen = where & (self.verdict != NOT_ESTIMABLE)
+        chosen = self._fails(check, note, where)
         if not chosen.any():
             return
-        self.note[chosen] = ""
-        self.remark(note, chosen, NOT_ESTIMABLE)
+        self.note[chosen], self.verdict[chosen] = note, NOT_ESTIMABLE
         self.estimate[chosen] = self.se[chosen] = self.mc_error[chosen] = np.nan
         if not keep_bounds:
             self.ci_low[chosen] = self.ci_high[chosen] = np.nan
             self.interval[chosen] = ""
+
+    def adopt(self, other: "Estimate") -> None:
+        """Take on another's checks, notes and cautions."""
+        given = self.is_given
+        self.remark(other.note, other.note != "")
+        self.verdict[given & (other.verdict == CAUTION)] = CAUTION
+        adopted = {
+            check: Outcomes(np.where(given, found.outcome, NOT_RUN), found.detail)
+            for check, found in other.checks.items()
+        }
+        self.checks = merged(self.checks, adopted)
 
 
 def estimate_columns(estimates: Sequence[Estimate], groups: Values = ("",)) -> dict[str, Array]:

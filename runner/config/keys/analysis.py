@@ -68,6 +68,15 @@ class DataAnalysisSpec(Spec):
         """Of the response on the scale that it is fitted on."""
         return FAMILIES[FAMILIES[self.likelihood].of_logarithm or self.likelihood]
 
+    @property
+    def is_independent(self) -> bool:
+        """Whether the user says that the rows are."""
+        return str(self.cluster).strip().lower() == "none" and self.cluster is not None
+
+    @property
+    def cluster_column(self) -> str | None:
+        return None if self.is_independent else self.cluster
+
     def formulas(self) -> dict[str, str]:
         own = {"weights": self.weights, "sigma": self.sigma, "trials": self.trials}
         if self.normalize:
@@ -80,7 +89,7 @@ class DataAnalysisSpec(Spec):
         }
 
     def column_names(self) -> list[str]:
-        named = (self.cluster, self.time, *(each.by for each in self.parameters.values()))
+        named = (self.cluster_column, self.time, *(each.by for each in self.parameters.values()))
         return [*super().column_names(), *self.group, *filter(None, named)]
 
     @model_validator(mode="after")

@@ -104,6 +104,11 @@ class Parameter(Section):
         low, high = max(low, self.min), min(high, self.max)
         return (low, high) if math.isfinite(high - low) else None
 
+    @property
+    def is_local(self) -> bool:
+        """A start with no range asks for a fit from there, whatever the bounds."""
+        return self.start is not None and self.range is None
+
     def distribution(self) -> Distribution | None:
         """For any but a distribution that needs a column of data."""
         if self.dist and "quantiles" in self.arguments:

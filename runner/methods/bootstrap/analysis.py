@@ -104,7 +104,7 @@ class Analysis:
         """Whether a model's default scheme has too few residuals that matter to this quantity."""
         spec, weights = self.spec, self.influence.weights
         is_default = spec.scheme == spec.interval == spec.noise == "auto"
-        if weights is None or self.statistics or spec.cluster or spec.time or not is_default:
+        if weights is None or self.statistics or spec.cluster_column or spec.time or not is_default:
             return False
         squares = weights[quantity, 0] ** 2
         return bool(squares.sum() ** 2 < _LEAST_ROWS_FOR_SIGNS * (squares**2).sum())

@@ -12,7 +12,9 @@ from runner.config.keys.bootstrap import BootstrapSpec
 from runner.config.keys.values import unknown_choice
 from runner.errors import InputError, SettingError
 from runner.execution import Executor
+from runner.inference import checks
 from runner.inference.analysis import Profiles, analyse, check_joint_size, rows_for
+from runner.inference.comparison import sharing_chance
 from runner.inference.drawing import curve_charts
 from runner.inference.noise_notes import noise_notes, weighting_notes
 from runner.inference.uncertainty import Uncertainty
@@ -136,22 +138,25 @@ class Bootstrapper:
             if len(self.groups) == 1 or self.spec.shared or isinstance(error, SettingError):
                 raise
             self.refused += [
-                Row(group, Estimate.withheld(name, str(error)))
+                Row(group, Estimate.withheld(checks.ENOUGH_DATA, name, str(error)))
                 for group, name in zip(groups, names, strict=True)
             ]
             return None
 
     def _resample_model(self, model: StatisticalModel, executor: Executor) -> _ModelOutcome:
         spec = self.spec
-        model, fits = fit_model(model, SearchSettings(spec.seed, spec.search_N), executor)
+        settings = SearchSettings(spec.seed, spec.search_N)
+        model, fits = fit_model(model, settings, executor)
+        sharing = sharing_chance(model, fits, settings, executor)
         uncertainties = [Uncertainty.of(model, fit, spec.level, by_cluster=False) for fit in fits]
         # Resampling cannot show that a quantity is unbounded, but its profile can.
         analyses = [
-            analyse(model, each, Profiles.WHERE_FRAGILE, executor) for each in uncertainties
+            analyse(model, each, Profiles.WHERE_FRAGILE, sharing, executor)
+            for each in uncertainties
         ]
         view = CurveView(spec, model)
         outcome = _ModelOutcome(
-            notes=[*model.data.notes, *weighting_notes(model), *noise_notes(model, uncertainties)]
+            notes=[*model.data.notes, *weighting_notes(model), *noise_notes(model, analyses)]
         )
         pending = []
         for part in (part for analysis in analyses for part in analysis.parts()):
@@ -211,7 +216,10 @@ class Bootstrapper:
         if spec.interval != "auto":
             method.append(f"Intervals are of the {spec.interval} kind (Davison and Hinkley 1997).")
         findings = Findings(
-            self.groups.with_parts(estimates), method, [*self.notes, *reasons], self._tables(rows)
+            self.groups.with_parts(estimates),
+            method,
+            [*self.notes, *reasons],
+            {"checks": collected.checks()} | self._tables(rows),
         )
         drawn = [row for row in rows if row.bootstrapped and row.bootstrapped.draws.size]
         titles = [draws_title(row.estimate.name, self._label(row)) for row in drawn]

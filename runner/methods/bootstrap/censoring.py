@@ -14,6 +14,7 @@ from runner.execution.arrays import Array
 from runner.formula.functions import TESTS, UserFunction
 from runner.formula.reducers import CENTRE, QUANTILE, SUM
 from runner.formula.tree import ONE, Node, apply, replace, rewrite, variable, walk
+from runner.inference import checks
 from runner.methods.bootstrap.fitted_law import LawFit, arguments_of, quantiles_of
 from runner.methods.bootstrap.kaplan_meier import KaplanMeierQuantile, KaplanMeierSum
 from runner.methods.bootstrap.resamples import Resample
@@ -129,13 +130,19 @@ def judge_censoring(estimate: Estimate, sample: Statistics, quantity: int) -> No
         )
         estimate.ci_low[below], estimate.ci_high[above] = np.nan, np.nan
         estimate.withhold(
+            checks.CENSORING,
             f"It lies among the censored readings. {advice}",
             other != estimate.estimate,
             keep_bounds=True,
         )
-        estimate.caution(f"Its interval runs into the censored readings. {advice}", below | above)
+        estimate.caution(
+            checks.CENSORING,
+            f"Its interval runs into the censored readings. {advice}",
+            below | above,
+        )
         return
     estimate.caution(
+        checks.CENSORING,
         "So many readings lie beyond the outermost limit that it matters where; they were taken "
         "to "
         f"be at it. {advice}",

@@ -48,7 +48,7 @@ class Design:
         return cls(
             groups_of(table, spec.group, "group"),
             groups_of(table, spec.strata, "strata") if spec.strata else None,
-            groups_of(table, [spec.cluster], "cluster") if spec.cluster else None,
+            groups_of(table, [spec.cluster_column], "cluster") if spec.cluster_column else None,
             {name: table.numbers(name, is_time=True) for name in time},
         )
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from runner.execution import Executor
+from runner.inference import checks
 from runner.inference.analysis import Entry
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.coverage import Coverage, measure_coverage
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.verdicts import judge
-from runner.results.findings import CAUTION, NOT_ESTIMABLE, Estimate
+from runner.results.findings import NOT_ESTIMABLE, Estimate
 
 _CALIBRATION_DATA_SETS = 1000
-_NOTABLE_SHORTFALL = 0.02
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Task:
             ]
             if (
                 method != "calibrated"
-                and shares[headline] + 2 * errors[headline] < spec.level - _NOTABLE_SHORTFALL
+                and shares[headline] + 2 * errors[headline] < spec.level - checks.COVERAGE.threshold
             ):
                 fix = (
                     "Use interval: calibrated."
@@ -86,7 +86,8 @@ class Task:
                     else "No level of it does better."
                 )
                 estimate.caution(
-                    f"In simulation this interval covered only {shares[headline]:.0%}. {fix}"
+                    checks.COVERAGE,
+                    f"In simulation this interval covered only {shares[headline]:.0%}. {fix}",
                 )
         return row
 
@@ -94,7 +95,7 @@ class Task:
 def with_fit_verdicts(entries: list[Entry], rows: list[Row], interval: str) -> list[Row]:
     """What the fit cannot determine stays undetermined, and its cautions carry over."""
     remaining, merged = iter(rows), []
-    for group, _, quantity, estimate in entries:
+    for group, _, quantity, estimate, _ in entries:
         if estimate.verdict[0] == NOT_ESTIMABLE:
             merged.append(Row(group, estimate))
             continue
@@ -111,6 +112,5 @@ def with_fit_verdicts(entries: list[Entry], rows: list[Row], interval: str) -> l
         judged = merged[-1].estimate
         for end in (judged.ci_low, judged.ci_high):
             end[:] = np.clip(end, *quantity.bounds)
-        if estimate.note[0]:
-            (judged.caution if estimate.verdict[0] == CAUTION else judged.remark)(estimate.note[0])
+        judged.adopt(estimate)
     return merged

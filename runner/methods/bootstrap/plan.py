@@ -7,20 +7,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from runner.config.keys.bootstrap import BootstrapSpec
-from runner.distributions.distribution import Distribution
 from runner.errors import InputError, SettingError
 from runner.execution.arrays import Array
+from runner.inference import checks
+from runner.inference.laws import misfit_of_law
 from runner.inference.series import automatic_block_length, lag_one, polynomial_basis, without
 from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
 from runner.methods.bootstrap.sample import Sample, Trend
 from runner.methods.bootstrap.scheme import Scheme, Setting
 from runner.methods.bootstrap.schemes import SCHEMES
+from runner.results.checklist import Check
 
 _DEGREES = {"none": 0, "linear": 1, "quadratic": 2, "cubic": 3}
 # A trend is removed only on evidence that slow wandering would rarely give.
 _TREND_T = 4.5
 LEAST_SERIES = 8
-_BAD_FIT = 0.3
 
 
 @dataclass
@@ -29,7 +30,8 @@ class Plan:
     name: str
     scheme: Scheme
     reasons: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
+    # An empty note is a pass.
+    cautions: dict[Check, str] = field(default_factory=dict)
 
     @property
     def is_serial(self) -> bool:
@@ -93,19 +95,6 @@ def _trend_degree(spec: BootstrapSpec, sample: Sample, time: Array) -> int:
             if abs(values @ basis[:, degree]) > _TREND_T * error + 1e-9 * np.ptp(values):
                 return degree
     return 0
-
-
-def _fits_badly(law: Distribution, values: Array) -> bool:
-    """By the Cramér-von Mises statistic, which a fitted family seldom takes above _BAD_FIT."""
-    size = len(values)
-    shares = (
-        np.searchsorted(law.from_uniform((np.arange(10_000) + 0.5) / 10_000), np.sort(values))
-        / 10_000
-    )
-    return (
-        np.unique(values).size > size / 2
-        and ((shares - (np.arange(size) + 0.5) / size) ** 2).sum() > _BAD_FIT
-    )
 
 
 def _block_length(spec: BootstrapSpec, series: Array, kind: type[Scheme]) -> tuple[int, str]:
@@ -203,7 +192,7 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
     if name == "residual" and spec.block_length:
         name = "circular"
     _check_scheme(spec, sample, name)
-    kind, structure, reasons, cautions = SCHEMES[name], sample.structure, [], []
+    kind, structure, reasons, cautions = SCHEMES[name], sample.structure, [], {}
     sample = sample.for_rescaling() if kind.rescales else sample
     time = np.arange(structure.size, dtype=float) if structure.time is None else structure.time
 
@@ -221,7 +210,9 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
                 "estimates describe this period."
             )
         if sample.trend:
-            cautions.append("Blocks of the raw response break up its trend. Leave detrend at auto.")
+            cautions[checks.SUITED_INTERVAL] = (
+                "Blocks of the raw response break up its trend. Leave detrend at auto."
+            )
 
     if kind.has_blocks:
         length, reason = _block_length(
@@ -232,14 +223,12 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
     if kind.needs_law and not setting.simulate:
         law, described = sample.fitted_law(spec.distribution, setting.deviations)
         setting = replace(setting, law=law)
-        if not sample.trend and _fits_badly(law, sample.values[0]):
-            cautions.append(
-                f"The {spec.distribution} distribution fits these data badly. Try another family."
-            )
+        if not sample.trend:
+            cautions[checks.LAW_FITS] = misfit_of_law(law, str(spec.distribution), sample.values[0])
         reasons.append(f"The distribution was fitted by maximum likelihood: {described}.")
     scheme = kind.of(replace(setting, seed=spec.seed))
     within = "" if structure.strata is None else " within each stratum"
     lead = f"Scheme {name}: {scheme.summary}{within}{f', because {why}' if why else ''}."
     return Plan(
-        sample, name, scheme, [lead, *reasons, *scheme.reasons()], cautions + scheme.cautions()
+        sample, name, scheme, [lead, *reasons, *scheme.reasons()], cautions | scheme.cautions()
     )

@@ -16,6 +16,7 @@ import numpy as np
 from runner.distributions.distribution import Distribution
 from runner.execution.arrays import Array
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure, run_starts
+from runner.results.checklist import Check
 
 Random = np.random.Generator
 # A table of the sums over each unit that can be drawn, by column and unit, and how many to draw.
@@ -79,8 +80,8 @@ class Scheme(ABC):
         """What it chose for itself."""
         return []
 
-    def cautions(self) -> list[str]:
-        return []
+    def cautions(self) -> dict[Check, str]:
+        return {}
 
     @abstractmethod
     def draw(self, random: Random, count: int) -> Resample: ...

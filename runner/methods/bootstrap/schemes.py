@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.series import lagged_products, window_sums, without
 from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
 from runner.methods.bootstrap.scheme import (
@@ -19,6 +20,7 @@ from runner.methods.bootstrap.scheme import (
     scheme,
     variance_between,
 )
+from runner.results.checklist import Check
 
 __all__ = ["SCHEMES"]
 
@@ -218,13 +220,14 @@ class Sieve(Scheme):
     def reasons(self) -> list[str]:
         return [f"AIC chose an autoregression of order {self.process.order}."]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> dict[Check, str]:
         if not self.process.is_at_limit:
-            return []
-        return [
-            "The series wanders, or cycles, for so long that it may have a unit root or a missed "
-            "trend or season. The interval assumes not, and is too short if it has."
-        ]
+            return {}
+        return {
+            checks.STATIONARY: "The series wanders, or cycles, for so long that it may have a unit "
+            "root or a missed trend or season. The interval assumes not, and is too short if it "
+            "has."
+        }
 
     def draw(self, random: Random, count: int) -> Resample:
         if self.setting.leverage is None:

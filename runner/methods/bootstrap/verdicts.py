@@ -1,35 +1,38 @@
 """When a bootstrap interval cannot be trusted, and why."""
 
 import numpy as np
+from scipy import special
 
 from runner.errors import counted
 from runner.execution.arrays import Array
 from runner.formula.tree import is_internal
-from runner.inference.series import lag_one
+from runner.inference import checks
+from runner.inference.series import effective_size, lag_one
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.censoring import judge_censoring
 from runner.methods.bootstrap.plan import dependent_series
 from runner.methods.bootstrap.resamples import run_starts
+from runner.results.checklist import Check
 from runner.results.findings import NOT_ESTIMABLE, Estimate
 
 _LEAST_UNITS = 8
-_LEAST_EFFECTIVE_SIZE = 10
-_MOST_SKEWNESS = 2.0
 # The rows, for each unit of squared skewness, from which a mean is near enough to normal.
 _ROWS_FOR_SKEWNESS = 40
 # Lag-1 autocorrelations: below the first a short series is merely short, and below the second
 # an interval is under 5% too short.
 _WANDERING, _TRIVIAL = 0.3, 0.05
-# Independent rows show this much lag-1 autocorrelation, in standard errors, once in a thousand.
-_SERIAL_Z = 3.1
 
 
 def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
     analysis, each = resampled.analysis, resampled.quantities[quantity]
     method, count, good = estimate.interval[0], each.all_draws.size, each.draws.size
     from_theory = method in ("exact", "order")
-    estimate.withhold("It has no finite value on these data.", ~np.isfinite(estimate.estimate))
-    estimate.withhold("It has no finite value on the resamples.", good < 2 and not from_theory)
+    estimate.withhold(
+        checks.FINITE, "It has no finite value on these data.", ~np.isfinite(estimate.estimate)
+    )
+    estimate.withhold(
+        checks.FINITE, "It has no finite value on the resamples.", good < 2 and not from_theory
+    )
     if analysis.statistics and analysis.statistics.is_censored:
         judge_censoring(estimate, analysis.statistics, quantity)
         if estimate.verdict[0] == NOT_ESTIMABLE:
@@ -57,45 +60,71 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
         size = analysis.original.structure.size
         estimate.se *= np.sqrt(size / max(size - strata, 1))
         estimate.caution(
+            checks.SUITED_INTERVAL,
             "In strata this small, only the studentized interval is long enough.",
             size < 8 * strata and method != "studentized",
         )
     # A few wild refits can make the standard deviation meaningless.
     estimate.se[estimate.se > 10 * (estimate.ci_high - estimate.ci_low)] = np.nan
-    if good < count:
-        failed = (
-            f"{count - good:,} of the {count:,} "
-            f"{'resamples' if analysis.statistics else 'refits'} failed, and are left out."
-        )
-        (estimate.caution if count - good > 0.01 * count else estimate.remark)(failed)
+    kind = "resamples" if analysis.statistics else "refits"
+    failed = f"{count - good:,} of the {count:,} {kind} failed, and are left out."
+    too_many = count - good > checks.RESAMPLES.threshold * count
+    estimate.caution(checks.RESAMPLES, failed, too_many)
+    estimate.remark(failed, good < count and not too_many)
     unbounded = not np.isfinite([estimate.ci_low, estimate.ci_high]).all()
-    estimate.caution("The sample is too small, or too tied, to bound it on both sides.", unbounded)
-    estimate.caution("Ties leave the interval with no width.", estimate.ci_low == estimate.ci_high)
+    estimate.caution(
+        checks.BOUNDED,
+        "The sample is too small, or too tied, to bound it on both sides.",
+        unbounded,
+    )
+    estimate.caution(
+        checks.SPREAD, "Ties leave the interval with no width.", estimate.ci_low == estimate.ci_high
+    )
     if method not in (resampled.preferred(quantity), "calibrated"):
         estimate.caution(
-            "Too many resamples had no spread to studentize, so this interval may be too short."
+            checks.SPREAD,
+            "Too many resamples had no spread to studentize, so this interval may be too short.",
         )
     if (
         method in ("basic", "percentile", "normal", "bc", "bca", "wald")
         and each.proportion
         and min(each.proportion[0], each.proportion[1] - each.proportion[0]) < 5
     ):
-        estimate.caution("With so few events this interval covers poorly. Use interval: exact.")
+        estimate.caution(
+            checks.SUITED_INTERVAL,
+            "With so few events this interval covers poorly. Use interval: exact.",
+        )
     if not from_theory:
         estimate.caution(
+            checks.ENOUGH_DRAWS,
             "Too few resamples lie beyond the interval's ends. Raise N.",
             good * (1 - analysis.spec.level) < 10,
         )
-        for caution in (*_few_units(analysis), *_skew(analysis, quantity)):
-            estimate.caution(caution)
-    for caution in (*analysis.plan.cautions, *_dependence(analysis, quantity), *_gaps(analysis)):
-        estimate.caution(caution)
+        _caution(estimate, checks.ENOUGH_DATA, _few_units(analysis))
+        _caution(estimate, checks.SKEW, _skew(analysis, quantity))
+    estimate.caution(
+        checks.HOLDS_ESTIMATE,
+        "The interval excludes its own estimate, so the resamples do not imitate these data. Check "
+        "the scheme, and detrend.",
+        (estimate.estimate < estimate.ci_low) | (estimate.estimate > estimate.ci_high),
+    )
+    for check, note in analysis.plan.cautions.items():
+        estimate.caution(check, note, bool(note))
+    if analysis.plan.is_serial:
+        _caution(estimate, checks.STATIONARY, _dependence(analysis, quantity))
+        _caution(estimate, checks.GAPS, _gaps(analysis))
+    elif not analysis.spec.cluster:
+        _caution(estimate, checks.SERIAL, _dependence(analysis, quantity))
+
+
+def _caution(estimate: Estimate, check: Check, notes: list[str]) -> None:
+    estimate.caution(check, " ".join(notes), bool(notes))
 
 
 def _drop_interval(estimate: Estimate, note: str) -> None:
     estimate.set_interval("", np.nan, np.nan)
     estimate.se[:] = estimate.mc_error[:] = np.nan
-    estimate.caution(note)
+    estimate.caution(checks.SPREAD, note)
 
 
 def _has_no_spread(analysis: Analysis, method: str) -> bool:
@@ -174,7 +203,7 @@ def _skew(analysis: Analysis, quantity: int) -> list[str]:
     strata = run_starts(analysis.original.structure.strata)[1:]
     parts = (part for column in columns for part in np.split(column, strata[:20]))
     skewness = max((abs(_skewness(part)) for part in parts), default=0.0)
-    if skewness <= _MOST_SKEWNESS or size >= _ROWS_FOR_SKEWNESS * skewness**2:
+    if skewness <= checks.SKEW.threshold or size >= _ROWS_FOR_SKEWNESS * skewness**2:
         return []
     return [
         f"The data are very skewed (skewness {skewness:.1f}), so the interval may cover less than "
@@ -196,22 +225,22 @@ def _dependence(analysis: Analysis, quantity: int) -> list[str]:
     parts = np.split(series[min(quantity, len(series) - 1)], run_starts(structure.strata)[1:])
     r = lag_one(np.concatenate([part - part.mean() for part in parts]))
     if plan.is_serial:
-        effective = structure.size * (1 - r) / (1 + r)
-        if effective >= _LEAST_EFFECTIVE_SIZE or r <= _WANDERING:
+        effective = effective_size(structure.size, r)
+        if effective >= checks.STATIONARY.threshold or r <= _WANDERING:
             return []
         return [
             f"The series wanders so slowly (lag-1 autocorrelation {r:.2f}) that it is worth only "
             f"about {max(effective, 1):.0f} independent values. It may have a unit root or a "
             "trend; the interval may be too short."
         ]
-    if r * np.sqrt(structure.size) < _SERIAL_Z or r < _TRIVIAL:
+    if special.ndtr(-r * np.sqrt(structure.size)) > checks.SERIAL.threshold or r < _TRIVIAL:
         return []
     alike = f"Neighbouring rows are alike (lag-1 autocorrelation {r:.2f})"
     if structure.time is not None:
         return [f"{alike}, which scheme {plan.name} ignores. Use scheme: auto."]
     return [
         f"{alike}. If they are a series, set time (or cluster, for repeats on a subject), as this "
-        "interval is too short. If they are independent and merely sorted, it stands."
+        "interval is too short. If they are independent and merely sorted, set cluster: none."
     ]
 
 

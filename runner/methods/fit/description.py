@@ -48,9 +48,9 @@ def _search(spec: FitSpec, model: StatisticalModel, analyses: Sequence[Analysis]
 
 def _errors(spec: FitSpec, model: StatisticalModel, analyses: Sequence[Analysis]) -> list[str]:
     source = "the exact Jacobian" if model.noise.is_least_squares else "the information matrix"
-    if spec.cluster:
+    if spec.cluster_column:
         sentences = [
-            f"Standard errors are from the linearised jackknife over {spec.cluster}, with "
+            f"Standard errors are from the linearised jackknife over {spec.cluster_column}, with "
             "Student t intervals."
         ]
     elif any(each.profile is not None for analysis in analyses for each in analysis.inferences):
@@ -60,11 +60,13 @@ def _errors(spec: FitSpec, model: StatisticalModel, analyses: Sequence[Analysis]
         ]
     else:
         sentences = [f"Standard errors and Wald intervals are from {source}."]
-    if not spec.cluster and any(each.uncertainty.scatter for each in analyses):
+    if not spec.cluster_column and any(each.uncertainty.scatter for each in analyses):
         sentences.append(
             "They allow for scatter that departs from the stated noise, by a sandwich covariance "
             "averaged over variance functions."
         )
+    if any(each.uncertainty.serial and each.uncertainty.scatter for each in analyses):
+        sentences.append("They allow for serial dependence, averaged over autoregressive spectra.")
     if any(each.uncertainty.controls for each in analyses):
         sentences.append("They include the error of the control means.")
     return sentences

@@ -137,7 +137,7 @@ def draws_table(
         points = _points(analysis, seed, executor)
         valid &= ~np.isnan(points[:, analysis.usable]).any(axis=(0, 1))
         for part in analysis.parts():
-            for group, curve, quantity, estimate in part.entries():
+            for group, curve, quantity, estimate, _ in part.entries():
                 if estimate.verdict[0] != NOT_ESTIMABLE:
                     title = draws_title(quantity.name, "" if group == SHARED else labels[group])
                     columns[title] = quantity.at(points[:, part.places[curve]]), estimate

@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from runner.config.keys.fit import FitSpec
 from runner.errors import counted
@@ -11,16 +10,17 @@ from runner.execution import Executor
 from runner.execution.arrays import Array
 from runner.inference.analysis import Analysis, Profiles, analyse
 from runner.inference.bands import Bands, drawn_bands
-from runner.inference.drawing import curve_charts, weighted_residuals
+from runner.inference.comparison import SEPARATE, comparison
+from runner.inference.drawing import curve_charts
 from runner.inference.noise_notes import noise_notes, weighting_notes
 from runner.inference.outliers import outliers
 from runner.inference.uncertainty import Uncertainty
-from runner.inference.verdicts import flag_serial_residuals
 from runner.inference.view import CurveView
 from runner.methods.fit import charts, tables
-from runner.methods.fit.compare import comparison, rival_models
+from runner.methods.fit.compare import judge_choice, rival_models
 from runner.methods.fit.description import describe
 from runner.methods.fit.draws import draws_table
+from runner.methods.fit.parallelism import Parallelism
 from runner.methods.fit.potency import add_potency_ratios, check_reference, potency_index
 from runner.methods.fit.search_error import (
     add_search_error,
@@ -34,6 +34,7 @@ from runner.model.statistical import StatisticalModel, compile_model
 from runner.optimize.fit import Fit, Optimizer, fit_model
 from runner.optimize.solve import SearchSettings
 from runner.results.findings import Findings
+from runner.results.rows import EstimateRows
 
 _MOST_GROUPS_DRAWN = 6
 
@@ -41,16 +42,18 @@ _MOST_GROUPS_DRAWN = 6
 def _profiles(spec: FitSpec) -> Profiles:
     if spec.interval == "profile":
         return Profiles.ALL
-    if spec.interval == "auto" and spec.polish and not spec.cluster:
+    if spec.interval == "auto" and spec.polish and not spec.cluster_column:
         return Profiles.WHERE_NONLINEAR
     return Profiles.NONE
 
 
 def _analyse(
-    spec: FitSpec, model: StatisticalModel, fit: Fit, executor: Executor
+    spec: FitSpec, model: StatisticalModel, sharing: float, fit: Fit, executor: Executor
 ) -> tuple[Analysis, Array]:
     """One batch, and its outliers."""
-    analysis = analyse(model, Uncertainty.of(model, fit, spec.level), _profiles(spec), executor)
+    analysis = analyse(
+        model, Uncertainty.of(model, fit, spec.level), _profiles(spec), sharing, executor
+    )
     add_search_error(analysis.inferences, spec.search_error, spec.polish)
     judge_search(analysis.inferences, spec.polish)
     return analysis, outliers(analysis.uncertainty)
@@ -80,22 +83,29 @@ class Fitter:
     def run(self, executor: Executor) -> Findings:
         spec, (model, fits) = self.spec, self._fit(executor)
         data, view = model.data, self.view if model is self.model else CurveView(spec, model)
-        outcomes = list(executor.map_nested(partial(_analyse, spec, model), fits, "Analysing"))
+        compared, sharing = None, np.nan
+        if self.rivals:
+            compared = comparison(model, fits, self.rivals, self.settings, executor)
+            sharing = compared["p_value"][compared["model"] == SEPARATE].min()
+        outcomes = list(
+            executor.map_nested(partial(_analyse, spec, model, sharing), fits, "Analysing")
+        )
         analyses = [analysis for analysis, _ in outcomes]
+        if compared is not None and spec.compare:
+            judge_choice(compared, model, analyses)
         outlier = data.by_row(((each.fit.groups, flags) for each, flags in outcomes), bool)
 
         notes = [
             *data.notes,
             *weighting_notes(model),
-            *noise_notes(model, [each.uncertainty for each in analyses]),
+            *noise_notes(model, analyses),
         ]
+        rows = self._rows(view, analyses, outlier, executor)
         findings = Findings(
-            self._estimates(view, analyses, outlier), describe(spec, model, analyses), notes
-        )
-        flag_serial_residuals(
-            model, spec.time, weighted_residuals(model, analyses), findings.estimates
+            data.groups.with_parts(rows.table()), describe(spec, model, analyses), notes
         )
         findings.tables = {
+            "checks": rows.checks(),
             "search": tables.search_table(model, analyses, spec.polish),
             "residuals": tables.residual_table(model, analyses, outlier),
             **data.tables,
@@ -107,11 +117,9 @@ class Fitter:
         if len(data.groups) <= _MOST_GROUPS_DRAWN:
             draws = draws_table(analyses, data.groups.labels, spec.seed, executor)
             findings.tables |= {"draws": draws} if len(draws) else {}
-        if self.rivals:
-            findings.tables["comparison"] = comparison(
-                model, fits, self.rivals, self.settings, executor
-            )
-            if spec.cluster:
+        if compared is not None:
+            findings.tables["comparison"] = compared
+            if spec.cluster_column:
                 notes.append("The comparison of models treats the rows as independent.")
         if flagged := int(outlier.sum()):
             notes.append(
@@ -126,12 +134,17 @@ class Fitter:
             findings.charts += charts.potency_charts(data.groups.labels, analyses, potency)
         return findings
 
-    def _estimates(self, view: CurveView, analyses: list[Analysis], outlier: Array) -> pd.DataFrame:
+    def _rows(
+        self, view: CurveView, analyses: list[Analysis], outlier: Array, executor: Executor
+    ) -> EstimateRows:
         spec, model = self.spec, view.model
         rows, potency = tables.estimate_rows(model, analyses, outlier), potency_index(model)
         if spec.reference and potency is not None:
-            add_potency_ratios(rows, analyses, potency, spec.reference)
+            parallelism = Parallelism.of(
+                view, analyses, potency, spec.reference, self.settings, executor
+            )
+            add_potency_ratios(rows, analyses, potency, spec.reference, parallelism)
         for each in analyses if spec.unknowns else ():
             lines = np.flatnonzero(np.isin(view.line_groups, each.fit.groups))
             rows.add(read_unknowns(Bands(view, each, lines), spec.unknowns), each.fit.groups)
-        return model.data.groups.with_parts(rows.table())
+        return rows

@@ -6,9 +6,11 @@ import numpy as np
 
 from runner.errors import InputError, suggestion
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.analysis import Analysis
 from runner.inference.estimates import Inference
 from runner.inference.intervals import critical_value
+from runner.methods.fit.parallelism import Parallelism
 from runner.model.statistical import StatisticalModel
 from runner.results.findings import CAUTION, NOT_ESTIMABLE, Estimate
 from runner.results.rows import EstimateRows
@@ -52,7 +54,11 @@ def _covariance(own: Inference, base: Inference, place: int) -> Array:
 
 
 def add_potency_ratios(
-    rows: EstimateRows, analyses: Sequence[Analysis], index: int, reference: str
+    rows: EstimateRows,
+    analyses: Sequence[Analysis],
+    index: int,
+    reference: str,
+    parallelism: Parallelism,
 ) -> None:
     """Wald intervals for the log ratio."""
     home = next(each for each in analyses if reference in rows.labels[each.fit.groups])
@@ -74,8 +80,10 @@ def add_potency_ratios(
         ratio.set_interval("wald", ratio.estimate / factor, ratio.estimate * factor)
         worst = np.maximum(own.estimate.verdict, base.estimate.verdict[place])
         ratio.remark(f"Over that of {reference}: below 1 is more potent.")
-        ratio.caution("One of the two carries a caution.", worst == CAUTION)
+        parallelism.judge(ratio, analysis.fit.groups)
+        ratio.caution(checks.INHERITED, "One of the two carries a caution.", worst == CAUTION)
         ratio.withhold(
+            checks.INHERITED,
             "One of the two is not determined.",
             (worst == NOT_ESTIMABLE) | ~(factor < _WIDEST_FACTOR),
         )

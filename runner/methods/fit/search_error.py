@@ -5,6 +5,7 @@ import numpy as np
 from runner.errors import InputError
 from runner.execution import Executor
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.estimates import Inference
 from runner.inference.uncertainty import Uncertainty
 from runner.model.noise import MU
@@ -100,11 +101,13 @@ def judge_search(inferences: list[Inference], polished: bool) -> None:
     for each in inferences:
         estimate = each.estimate
         estimate.caution(
+            checks.SEARCH,
             "The best draw is at the edge of a range, so the minimum may lie outside. "
             "Widen the ranges, or use polish: true.",
             near_edge,
         )
         estimate.caution(
+            checks.SEARCH,
             "The replicates ended in different minima. Raise N."
             if polished
             else "The search error is not small beside the standard error. Raise N, add rounds, "

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from runner.execution.arrays import Array, Values
+from runner.inference import checks
 from runner.inference.analysis import Analysis, rows_for
-from runner.methods.fit.criterion import criterion, criterion_name
+from runner.inference.criterion import criterion, criterion_name
 from runner.model.observations import SIDE
 from runner.model.statistical import StatisticalModel
 from runner.optimize.fit import fitted_rows
@@ -24,7 +25,9 @@ def estimate_rows(
     for analysis in analyses:
         fit = analysis.fit
         misfit = Estimate(name, criterion(fit))
-        misfit.withhold("The model has no finite value for some row of this group.", fit.failed)
+        misfit.withhold(
+            checks.FINITE, "The model has no finite value for some row of this group.", fit.failed
+        )
         misfit.remark(
             "Possible outliers are kept, and flagged in residuals.csv.", has_outliers[fit.groups]
         )

@@ -7,13 +7,11 @@ from scipy import special
 
 from runner.errors import InputError
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.bands import Bands
 from runner.inference.view import CurveView
 from runner.model.observations import TRIALS
 from runner.results.findings import Estimate
-
-# The chance that readings as good as the standards are said to disagree.
-_FALSE_ALARMS = 1e-3
 
 
 def _bisect(is_inside: Callable[[Array], Array], inside: Array, outside: Array) -> Array:
@@ -77,21 +75,31 @@ def _read(bands: Bands, grid: Array, name: str, readings: list[float]) -> Estima
     estimate.mc_error[:] = 0.0
 
     estimate.withhold(
-        "The standard curve itself is not determined.", ~bands.analysis.usable[bands.curves]
+        checks.INHERITED,
+        "The standard curve itself is not determined.",
+        ~bands.analysis.usable[bands.curves],
     )
-    estimate.withhold("The curve reaches this reading more than once.", crossings.sum(axis=0) > 1)
     estimate.withhold(
+        checks.RANGE, "The curve reaches this reading more than once.", crossings.sum(axis=0) > 1
+    )
+    estimate.withhold(
+        checks.RANGE,
         "The reading lies outside the standards. Dilute the sample, or extend the standards.",
         ~crossed,
         keep_bounds=True,
     )
     estimate.caution(
-        "The interval runs past the standards on one side.", np.isnan(ends).any(axis=0)
+        checks.RANGE,
+        "The interval runs past the standards on one side.",
+        np.isnan(ends).any(axis=0),
     )
     if len(readings) > 1:
         ratio = observed.var(ddof=1) / bands.reading_variance(x[None])[0]
         chance = special.fdtrc(len(readings) - 1, np.minimum(new.dof[0], 1e9), ratio)
         estimate.caution(
-            "Its readings disagree far more than the standards do.", chance < _FALSE_ALARMS
+            checks.REPLICATE_READINGS,
+            "Its readings disagree far more than the standards do.",
+            chance < checks.REPLICATE_READINGS.threshold,
         )
+    estimate.adopt(bands.analysis.suitability)
     return estimate

@@ -11,11 +11,12 @@ from runner.config.keys.mcmc import McmcSpec
 from runner.errors import InputError
 from runner.execution import Executor
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.analysis import Part, Profiles, analyse, check_joint_size, rows_for
-from runner.inference.drawing import curve_charts, weighted_residuals
+from runner.inference.comparison import sharing_chance
+from runner.inference.drawing import curve_charts
 from runner.inference.noise_notes import noise_notes
 from runner.inference.uncertainty import Uncertainty
-from runner.inference.verdicts import flag_serial_residuals, scatter_caution
 from runner.inference.view import Band, CurveView
 from runner.methods.mcmc.bands import posterior_bands
 from runner.methods.mcmc.chains import Chains, sample
@@ -27,7 +28,7 @@ from runner.model.statistical import compile_model
 from runner.optimize.fit import fit_model
 from runner.optimize.solve import SearchSettings
 from runner.results.charts import thinned
-from runner.results.findings import KEPT_DRAWS, NOT_ESTIMABLE, Findings, draws_title
+from runner.results.findings import KEPT_DRAWS, Findings, draws_title
 
 _MOST_DRAW_COLUMNS = 100
 
@@ -41,7 +42,7 @@ def _sample(spec: McmcSpec, target: Target, executor: Executor) -> tuple[Chains,
 class PosteriorSampler:
     def __init__(self, problem: Problem[McmcSpec]) -> None:
         spec = self.spec = problem.spec
-        if spec.cluster or spec.loss != "squared":
+        if spec.cluster_column or spec.loss != "squared":
             raise InputError(
                 "mcmc has no cluster or loss. Use group for subjects, and likelihood: student_t "
                 "against outliers."
@@ -52,10 +53,14 @@ class PosteriorSampler:
 
     def run(self, executor: Executor) -> Findings:
         spec = self.spec
-        model, fits = fit_model(self.model, SearchSettings(spec.seed, spec.search_N), executor)
+        settings = SearchSettings(spec.seed, spec.search_N)
+        model, fits = fit_model(self.model, settings, executor)
+        sharing = sharing_chance(model, fits, settings, executor)
         data, rows, view = model.data, rows_for(model), CurveView(spec, model)
         uncertainties = [Uncertainty.of(model, fit, spec.level) for fit in fits]
-        analyses = [analyse(model, each, Profiles.NONE, executor) for each in uncertainties]
+        analyses = [
+            analyse(model, each, Profiles.NONE, sharing, executor) for each in uncertainties
+        ]
         targets: list[tuple[Part, Target]] = []
         for part in (part for analysis in analyses for part in analysis.parts()):
             try:
@@ -63,7 +68,7 @@ class PosteriorSampler:
             except InputError as error:
                 if len(part.groups) == len(data.groups) or model.layout.shared:
                     raise
-                rows.withhold(model.layout.names, part.groups, str(error))
+                rows.withhold(checks.ENOUGH_DATA, model.layout.names, part.groups, str(error))
         outcomes = list(
             executor.map_nested(partial(_sample, spec), [each for _, each in targets], "Sampling")
         )
@@ -71,10 +76,7 @@ class PosteriorSampler:
         found: list[Marginal] = []
         bands: dict[int, Band] = {}
         for (part, target), (chains, own) in zip(targets, outcomes, strict=True):
-            note, too_large, verdict = scatter_caution(part.analysis.uncertainty)
             for each in own:
-                given = each.estimate.verdict != NOT_ESTIMABLE
-                each.estimate.remark(note, given & too_large[part.places[0]], verdict)
                 rows.add([each.estimate], each.group)
             found += own
             bands |= posterior_bands(view, part, target, chains)
@@ -85,11 +87,9 @@ class PosteriorSampler:
                 [chains for chains, _ in outcomes],
                 any(part.dispersion is not None for part, _ in targets),
             ),
-            [*data.notes, *noise_notes(model, uncertainties)],
-            data.tables | {"diagnostics": _diagnostics(found, rows.labels)},
-        )
-        flag_serial_residuals(
-            model, spec.time, weighted_residuals(model, analyses), findings.estimates
+            [*data.notes, *noise_notes(model, analyses)],
+            data.tables
+            | {"checks": rows.checks(), "diagnostics": _diagnostics(found, rows.labels)},
         )
         titles = [draws_title(each.estimate.name, rows.labels[each.group]) for each in found]
         if found:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,17 +80,23 @@ def _priors(model: StatisticalModel, part: Part) -> list[Prior]:
 
 
 def _lengthening(part: Part) -> Array | None:
-    """By parameter and curve: the factor that estimating the variances adds to an interval."""
+    """By parameter and curve: what estimating the variances, and any series, add to an interval."""
     uncertainty = part.analysis.uncertainty
-    if part.dispersion is None:
+    is_serial = uncertainty.serial is not None and uncertainty.scatter is not None
+    if part.dispersion is None and not is_serial:
         return None
-    parameters = (each for each in part.analysis.inferences if each.quantity.is_parameter)
-    dof = np.array([each.base_error.dof[part.places] for each in parameters])
-    return np.nan_to_num(
-        critical_value(uncertainty.level, dof)
-        / critical_value(uncertainty.level, uncertainty.stated_dof[part.places]),
-        nan=1.0,
+    independent, level = (
+        replace(uncertainty, time=None) if is_serial else uncertainty,
+        uncertainty.level,
     )
+    factors = [
+        each.half_width
+        / independent.error(each.base_gradient).se
+        / critical_value(level, uncertainty.stated_dof)
+        for each in part.analysis.inferences
+        if each.quantity.is_parameter
+    ]
+    return np.nan_to_num(np.array(factors)[:, part.places], nan=1.0)
 
 
 def _posterior(model: StatisticalModel, part: Part) -> Posterior:

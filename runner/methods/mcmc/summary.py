@@ -6,19 +6,19 @@ import numpy as np
 from scipy import special
 
 from runner.execution.arrays import Array
+from runner.inference import checks
 from runner.inference.analysis import Entry
 from runner.methods.mcmc.chains import LEAST_EFFECTIVE, MOST_R_HAT, Chains, has_mixed
 from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
 from runner.methods.mcmc.posterior import Posterior
 from runner.methods.mcmc.start import DISTINCT_MODES, Target
 from runner.model.priors import Prior
+from runner.results.checklist import PASSED
 from runner.results.findings import Estimate
 from runner.results.rows import SHARED
 
 # The share of draws within a tenth of an SD of an end, which a normal's tail has 2 SDs out.
 _PRESSED = 0.004
-# A posterior mean this many prior SDs out, on the normal scale, conflicts with the prior.
-_CONFLICT = 4
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,21 @@ def _summarized(
             (upper - lower) / np.sqrt(diagnosis.ess_bulk),
         )
         estimate.remark("The posterior is so skewed that its median is given, not its mean.")
-    estimate.withhold("It has no finite value in some of the draws.", ~np.isfinite(draws).all())
+    estimate.withhold(
+        checks.FINITE, "It has no finite value in some of the draws.", ~np.isfinite(draws).all()
+    )
+    estimate.record(checks.MIXING, PASSED)
     if np.ptp(draws) and not has_mixed(diagnosis):
         estimate.caution(
+            checks.MIXING,
             f"The chains have not mixed: R-hat is {diagnosis.r_hat:.3f} (wanted: {MOST_R_HAT} or "
             "less) and the "
             f"effective sample size {min(diagnosis.ess_bulk, diagnosis.ess_tail):.0f} (wanted: "
             f"{LEAST_EFFECTIVE}). "
-            "Raise N, or narrow the priors."
+            "Raise N, or narrow the priors.",
         )
     elif not mixed:
-        estimate.caution("The chains have not mixed in another parameter.")
+        estimate.caution(checks.MIXING, "The chains have not mixed in another parameter.")
     return estimate
 
 
@@ -71,16 +75,20 @@ def _is_pressed(prior: Prior, z: Array, limits: tuple[float, float]) -> bool:
 def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array) -> None:
     quantity, posterior, gradient = entry.quantity, target.posterior, target.gradient(entry)
     estimate.withhold(
+        checks.IDENTIFIABLE,
         "Not identifiable: with flat priors, other values fit exactly as well. Give it a range "
         "or a distribution.",
         target.improper.is_undetermined(gradient),
     )
+    estimate.record(checks.SINGLE_MINIMUM, PASSED)
+    estimate.record(checks.PRIOR, PASSED)
     if target.rival is not None:
         best, rival = (quantity.at(each)[0] for each in (target.best, target.rival))
         own = abs(best - rival) > DISTINCT_MODES * target.covariance.standard_error(gradient)[0]
         where = f", near {best:.4g} and {rival:.4g}" if own else " in some parameters"
         estimate.caution(
-            f"The posterior has rival modes{where}, and may have more. Narrow the priors to one."
+            checks.SINGLE_MINIMUM,
+            f"The posterior has rival modes{where}, and may have more. Narrow the priors to one.",
         )
     for place in posterior.places[
         list(posterior.layout.places(quantity.formula.names)), entry.curve
@@ -93,8 +101,9 @@ def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array) -> None:
         ):
             if prior.automatic:
                 estimate.caution(
+                    checks.PRIOR,
                     "The data do not bound it, so it rests on a prior range taken from the data. "
-                    "State a prior."
+                    "State a prior.",
                 )
             elif quantity.is_parameter:
                 estimate.remark("The posterior reaches an end of the prior range.")
@@ -104,7 +113,7 @@ def _conflicts(posterior: Posterior, z: Array) -> list[str]:
     notes = (
         f"The data and the prior of {name} conflict: the posterior lies far out in its tail."
         for name, prior, row in zip(posterior.names, posterior.priors, z, strict=True)
-        if abs(row.mean()) > _CONFLICT and prior.parameter.dist
+        if abs(row.mean()) > checks.PRIOR.threshold and prior.parameter.dist
     )
     return list(dict.fromkeys(notes))
 
@@ -137,6 +146,7 @@ def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[M
             diagnosis = diagnose(draws)
         estimate = _summarized(quantity.name, draws, diagnosis, level, mixed)
         _judge(estimate, entry, target, chains.draws)
+        estimate.adopt(entry.suitability)
         found.append(Marginal(entry.group, estimate, draws, diagnosis, prior))
     group = SHARED if posterior.layout.shared else int(target.groups[0])
     for name, draws in posterior.scales(natural).items():
@@ -147,5 +157,5 @@ def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[M
         )
     for caution in _conflicts(posterior, chains.draws):
         for each in found:
-            each.estimate.caution(caution)
+            each.estimate.caution(checks.PRIOR, caution)
     return found

@@ -9,6 +9,7 @@ from runner.config.keys.simulate import Goal
 from runner.config.keys.validate import validated
 from runner.errors import InputError, suggestion
 from runner.execution import Executor
+from runner.inference import checks
 from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
 from runner.methods.simulate.scenario import Scenario
@@ -76,8 +77,9 @@ class GoalSeek:
         if np.isnan(roots[0]):
             first, last = misses[[0, -1]] + goal.target
             estimate.withhold(
+                checks.TARGET,
                 f"{wanted} is not met in solve.range, over which it goes from {first:.4g} to "
-                f"{last:.4g}."
+                f"{last:.4g}.",
             )
             return estimate
         rising = misses[-1] > misses[0]
@@ -89,16 +91,21 @@ class GoalSeek:
             f"The value at which {wanted}; it is lower {'below' if rising else 'above'} this."
         )
         estimate.caution(
+            checks.TARGET,
             "The target is met more than once in the range.",
             np.count_nonzero(np.diff(misses > 0)) > 1,
         )
         nearest = trials[min(trials, key=lambda value: abs(value - roots[0]))]
         estimate.caution(
-            f"There, {self.statistic} has a caution: {nearest.note[0]}", nearest.verdict != OK
+            checks.INHERITED,
+            f"There, {self.statistic} has a caution: {nearest.note[0]}",
+            nearest.verdict != OK,
         )
         missed = abs(nearest.estimate - goal.target) > 5 * nearest.se + 1e-3 * abs(goal.target)
         estimate.caution(
-            f"{self.statistic} jumps past the target here, rather than meeting it.", missed
+            checks.TARGET,
+            f"{self.statistic} jumps past the target here, rather than meeting it.",
+            missed,
         )
         return estimate
 

@@ -16,6 +16,7 @@ from runner.execution.arrays import Array
 from runner.formula.functions import TESTS
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import Node, apply
+from runner.inference import checks
 from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Inputs
 from runner.methods.simulate.precision import Answer
@@ -207,7 +208,8 @@ class ImportanceSampling:
             estimate.set_interval("importance", 1 - estimate.ci_high, 1 - estimate.ci_low)
         if self.totals[3]:
             estimate.caution(
+                checks.DRAWS_SUCCEED,
                 f"{self.totals[3]:,.0f} of the {self.sampled:,} steered draws failed; the "
-                "interval allows for them."
+                "interval allows for them.",
             )
         return Answer(estimate, None)

@@ -11,6 +11,7 @@ from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import replace, variable
+from runner.inference import checks
 from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Draws
 from runner.methods.simulate.simulation import Simulation
@@ -83,7 +84,9 @@ def across_outer(name: str, values: Array, level: float) -> Estimate:
     good = np.isfinite(whole)
     if good.sum() < 2:
         return Estimate.withheld(
-            name, "It has no finite value in the inner simulations; some of their draws failed."
+            checks.FINITE,
+            name,
+            "It has no finite value in the inner simulations; some of their draws failed.",
         )
     whole, estimate = whole[good], Estimate(name, whole[good].mean())
     inner_error = np.nan_to_num(sections[good].mean(axis=0).std(ddof=1) / np.sqrt(_SECTIONS))
@@ -97,10 +100,15 @@ def across_outer(name: str, values: Array, level: float) -> Estimate:
         np.hypot(inner_error, whole.std(ddof=1) / np.sqrt(whole.size)),
     )
     estimate.caution(
+        checks.DRAWS_SUCCEED,
         f"{np.count_nonzero(~good)} of the {good.size} inner simulations had failed draws, and "
         "are left out.",
         not good.all(),
     )
     unresolved = inner_error > 0.5 * estimate.se[0] or (is_share and np.median(whole) == 0)
-    estimate.caution("The inner simulations are too small to resolve it. Raise N.", unresolved)
+    estimate.caution(
+        checks.ENOUGH_DRAWS,
+        "The inner simulations are too small to resolve it. Raise N.",
+        unresolved,
+    )
     return estimate

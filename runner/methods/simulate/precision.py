@@ -8,6 +8,7 @@ from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import evaluate
 from runner.formula.tree import Node
+from runner.inference import checks
 from runner.inference.intervals import critical_value
 from runner.results.findings import NOT_ESTIMABLE, OK, Estimate
 
@@ -75,8 +76,10 @@ def difference(first: Answer, second: Answer, level: float) -> Estimate:
         estimate.set_interval("combined", estimate.estimate - below, estimate.estimate + above)
         estimate.se[:] = estimate.mc_error[:] = np.hypot(a.se, b.se)
     worst = np.maximum(a.verdict, b.verdict)
-    estimate.caution("One of the two scenarios carries a caution.", worst != OK)
-    estimate.withhold("One of the two scenarios has no estimate.", worst == NOT_ESTIMABLE)
+    estimate.caution(checks.INHERITED, "One of the two scenarios carries a caution.", worst != OK)
+    estimate.withhold(
+        checks.INHERITED, "One of the two scenarios has no estimate.", worst == NOT_ESTIMABLE
+    )
     return estimate
 
 

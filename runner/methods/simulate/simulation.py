@@ -9,6 +9,7 @@ import numpy as np
 from runner.errors import InputError
 from runner.execution import Executor
 from runner.formula.tree import Node, replace, variable
+from runner.inference import checks
 from runner.methods.simulate.importance import ImportanceSampling, event_of
 from runner.methods.simulate.inputs import Inputs
 from runner.methods.simulate.precision import Answer, carried_through
@@ -170,9 +171,16 @@ class Simulation:
         )
         if tally.failed and not steered:
             failure = f"{tally.failed:,} of the {drawn:,} draws failed"
-            estimate.caution(f"{failure}; the estimate is of the others. {cause}")
-            estimate.withhold(f"All of the {drawn:,} draws failed. {cause}", tally.failed == drawn)
+            estimate.caution(
+                checks.DRAWS_SUCCEED, f"{failure}; the estimate is of the others. {cause}"
+            )
+            estimate.withhold(
+                checks.DRAWS_SUCCEED,
+                f"All of the {drawn:,} draws failed. {cause}",
+                tally.failed == drawn,
+            )
         estimate.withhold(
+            checks.FINITE,
             "It has no finite value; perhaps no draw meets its condition.",
             ~np.isfinite(estimate.estimate),
         )
@@ -180,11 +188,13 @@ class Simulation:
             estimate.se[:] = estimate.mc_error[:] = np.nan
             estimate.set_interval("", np.nan, np.nan)
             estimate.caution(
-                "The most extreme draw depends on N, and has no interval. Ask for a quantile."
+                checks.SUITED_INTERVAL,
+                "The most extreme draw depends on N, and has no interval. Ask for a quantile.",
             )
         elif spec.precision and answer.relative_half_width > spec.precision:
             estimate.caution(
-                f"The precision of {spec.precision:g} was not reached (max_N is {spec.max_N:,})."
+                checks.ENOUGH_DRAWS,
+                f"The precision of {spec.precision:g} was not reached (max_N is {spec.max_N:,}).",
             )
         return answer
 

@@ -7,6 +7,7 @@ from runner.config.keys.simulate import SimulateSpec
 from runner.errors import InputError, counted, suggestion
 from runner.execution import Executor
 from runner.formula.tree import variable
+from runner.inference import checks
 from runner.methods.simulate import charts
 from runner.methods.simulate.goal import GoalSeek
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
@@ -91,7 +92,7 @@ class Simulator:
             own = {label: rows[label] for label in own}
         for caution in self._upstream_cautions():
             for estimate in (each for estimates in rows.values() for each in estimates):
-                estimate.caution(caution)
+                estimate.caution(checks.INHERITED, caution)
         parts = [estimate_columns(estimates, [label]) for label, estimates in rows.items()]
         if self.goal:
             parts.append(estimate_columns([self.goal.run(executor)]))

@@ -17,6 +17,7 @@ from runner.execution.arrays import Array, Values
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS, between
 from runner.formula.tree import ONE, Node, find, replace, variable
+from runner.inference import checks
 from runner.inference.intervals import clopper_pearson, critical_value, quantile_ranks
 from runner.methods.simulate.precision import Answer, from_sections, section_shares
 from runner.model.statistic import OfSums, as_mean, row_formulas
@@ -133,6 +134,7 @@ class SumsTally(Tally):
         ]
         carrying = np.nan_to_num(np.diag(self.scatter) ** 2 / self.fourth_powers)
         estimate.caution(
+            checks.ENOUGH_DRAWS,
             "A handful of draws, or none, make up its variation: it hangs on rare values, or has "
             "no "
             "finite mean. Raise N, or ask for a probability or a quantile.",
@@ -166,10 +168,11 @@ class SumsTally(Tally):
             seen = f"The event occurred in {hits:,.0f} of {trials:,.0f} draws"
             if reading.interval == "wald":
                 estimate.caution(
-                    f"{seen}, too few or too many for a Wald interval. Use interval: auto."
+                    checks.ENOUGH_DRAWS,
+                    f"{seen}, too few or too many for a Wald interval. Use interval: auto.",
                 )
             else:
-                estimate.caution(f"{seen}, so rely on the interval. Raise N.")
+                estimate.caution(checks.ENOUGH_DRAWS, f"{seen}, so rely on the interval. Raise N.")
         if self.failed:
             # A failed draw could have gone either way.
             everything = trials + self.failed
@@ -249,6 +252,7 @@ class QuantileTally(Tally):
         estimate.set_interval("order", *values[2:])
         estimate.se[:] = estimate.mc_error[:] = (values[3] - values[2]) / 2 / critical_value(level)
         estimate.caution(
+            checks.ENOUGH_DRAWS,
             "Too few draws lie beyond this quantile to bound it. Raise N.",
             np.isnan(values[2:]).any(),
         )
@@ -305,5 +309,7 @@ class HeldTally(Tally):
         sizes = np.array([section.shape[1] for section in sections])
         offsets = np.array([self._value(section) for section in sections]) - estimate.estimate
         answer = from_sections(estimate, offsets * sizes / sizes.sum(), self.reading.level)
-        estimate.caution("Too few draws to judge its error. Raise N.", np.isnan(estimate.se))
+        estimate.caution(
+            checks.ENOUGH_DRAWS, "Too few draws to judge its error. Raise N.", np.isnan(estimate.se)
+        )
         return answer

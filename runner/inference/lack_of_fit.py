@@ -1,0 +1,124 @@
+"""Whether the curve misses the data by more than their noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.execution.arrays import Array
+from runner.formula.tree import is_internal
+from runner.inference import checks
+from runner.inference.covariance import renumbered, totals_by_code
+from runner.inference.estimates import Inference
+from runner.inference.standardised import Standardised
+from runner.model.statistical import StatisticalModel
+from runner.optimize.orthogonal import Basis, dot
+
+# Replicates are the yardstick if they hold this many degrees of freedom, in at most so many cells.
+# With more cells, a smooth pattern is the more sensitive test.
+_LEAST_REPLICATES, _MOST_CELLS = 4, 30
+_MOST_WAVES, _MOST_ORDERS = 5, 6
+# From this many rows on, a test can see a misfit too small to matter: one below these shares of
+# the noise's SD and the curve's, or one that could move a number by less than the last share.
+_MANY_ROWS, _OF_NOISE, _OF_CURVE, _OF_ESTIMATE = 200, 0.25, 0.1, 0.01
+
+
+class _Gain(NamedTuple):
+    """By curve: how far some further terms lower the squares, and their number."""
+
+    squares: Array
+    terms: Array
+
+
+def _between_replicates(found: Standardised) -> _Gain:
+    weights = totals_by_code(found.cells, found.weight**2)
+    totals = totals_by_code(found.cells, found.weight * found.residuals)
+    squares = np.divide(totals**2, weights, out=np.zeros(weights.shape), where=weights > 0)
+    return _Gain(squares.sum(axis=0), np.count_nonzero(weights, axis=0) - found.rank)
+
+
+def _wave(ranks: Array, half_turns: Array | int) -> Array:
+    return np.cos(np.pi * half_turns * (ranks + 0.5) / (ranks.max(axis=0) + 1))
+
+
+def _in_a_pattern(found: Standardised) -> _Gain:
+    """The slowest waves that the curve cannot follow: with p parameters, p half turns or more."""
+    numeric = [values for name, values in found.predictors.items() if not is_internal(name)]
+    if len(numeric) == 1 or not found.predictors:
+        first = len(found.basis.columns)
+        waves = [_wave(found.cells, first + step) for step in range(_MOST_WAVES)]
+    else:
+        orders = [found.uncertainty.fit.fitted, *numeric][:_MOST_ORDERS]
+        ranks = [
+            renumbered(np.broadcast_to(each, found.weight.shape)).astype(int) for each in orders
+        ]
+        waves = [_wave(each, half_turns) for half_turns in (2, 3) for each in ranks]
+    most = np.maximum((found.rows - found.rank) // 3, 1)
+    further = Basis()
+    for number, wave in enumerate(waves[: most.max()]):
+        column = wave * found.weight * (number < most)
+        rest = further.project(found.basis.project(column)[1])[1]
+        further.add(rest * (dot(rest, rest) > 1e-12 * dot(column, column)))
+    left = further.project(found.residuals)[1]
+    return _Gain(found.squares - dot(left, left), np.count_nonzero(further.squares, axis=0))
+
+
+def _clusters_lie_within_cells(found: Standardised, codes: Array | None) -> Array:
+    """Then replicates agree better than the curve can be expected to."""
+    if codes is None:
+        return np.zeros(len(found.rows), dtype=bool)
+    cluster = codes[found.uncertainty.rows]
+    pairs = renumbered(cluster * (found.cells.max() + 1) + found.cells)
+    return np.asarray(pairs.max(axis=0) < 2 * (renumbered(cluster).max(axis=0) + 1))
+
+
+def judge_lack_of_fit(
+    model: StatisticalModel, found: Standardised, inferences: list[Inference]
+) -> None:
+    uncertainty, check = found.uncertainty, checks.LACK_OF_FIT
+    gain = _between_replicates(found)
+    replicates = found.rows - found.rank - gain.terms
+    by_replicates = (replicates >= _LEAST_REPLICATES) & (gain.terms <= _MOST_CELLS)
+    if not by_replicates.all():
+        gain = _Gain(*map(np.where, [by_replicates] * 2, gain, _in_a_pattern(found)))
+    chance, why_not = found.chance(*gain), "There are too few distinct rows beyond the parameters."
+    if uncertainty.time is not None:
+        chance[:], why_not = np.nan, "In a series, misfit cannot be told from slow wandering."
+    elif (nested := _clusters_lie_within_cells(found, model.cluster)).any():
+        chance[nested], why_not = np.nan, "Misfit cannot be told from differences between clusters."
+
+    variance = found.variance_left(*gain)
+    misfit = np.sqrt(np.maximum(gain.squares - gain.terms * variance, 0))
+    curve = Basis([found.weight]).project(found.weight * uncertainty.fit.fitted)[1]
+    is_faint = (misfit**2 < _OF_NOISE**2 * variance * found.rows) & (
+        misfit**2 < _OF_CURVE**2 * dot(curve, curve)
+    )
+    evidence = np.full(len(chance), "", dtype=object)
+    for place in np.flatnonzero(chance < check.threshold):
+        ratio = gain.squares[place] / gain.terms[place] / variance[place]
+        dof = found.rows[place] - found.rank[place] - gain.terms[place]
+        seen = (
+            "the curve misses the replicates by more than they scatter"
+            if by_replicates[place]
+            else "the residuals follow a pattern"
+        )
+        evidence[place] = (
+            f"{seen} (F({gain.terms[place]}, {dof}) = {ratio:.3g}, p = {chance[place]:.1g})"
+        )
+    cautions = (
+        "Lack of fit: " + evidence + ". Try another model; if the rows are a series, set time."
+    )
+    cautions[by_replicates] = "Lack of fit: " + evidence[by_replicates] + ". Try another model."
+    remarks = "A slight lack of fit, too small to matter here: " + evidence + "."
+
+    for each in inferences:
+        worst, own = each.telling_curves(chance)
+        # No misfit of this length can move a number by more than its own error at that length.
+        reach = misfit * uncertainty.unit.standard_error(each.gradient)
+        is_slight = is_faint | (
+            reach < _OF_ESTIMATE * np.abs(each.quantity.at(uncertainty.fit.point))
+        )
+        is_slight = (is_slight & (found.rows >= _MANY_ROWS))[worst]
+        misfits = own < check.threshold
+        each.suitability.caution(check, cautions[worst], misfits & ~is_slight)
+        each.suitability.remark(remarks[worst], misfits & is_slight)
+        each.suitability.could_not(check, why_not, np.isnan(own))

@@ -1,0 +1,34 @@
+"""Whether a fitted distribution suits its data."""
+
+import numpy as np
+
+from runner.distributions.distribution import Distribution
+from runner.execution.arrays import Array
+from runner.inference import checks
+
+_GRID = 20_000
+# The root mean square gap between two distribution functions below which it hardly matters.
+_TRIVIAL_GAP = 0.005
+# The chance below which so many values in an outer hundredth of the law are too many.
+_TAIL, _TAIL_CHANCE, _LEAST_TAIL_EXCESS = 0.01, 1e-3, 1.3
+
+
+def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
+    """A note, or nothing if it fits. Tied values count at the middle of their step."""
+    from scipy import special
+
+    quantiles = law.from_uniform((np.arange(_GRID) + 0.5) / _GRID)
+    distinct, counts = np.unique(values, return_counts=True)
+    below, up_to = (
+        np.searchsorted(quantiles, distinct, side) / _GRID for side in ("left", "right")
+    )
+    observed = (counts.cumsum() - counts / 2) / values.size
+    statistic = counts @ ((below + up_to) / 2 - observed) ** 2
+    in_tails = np.array([counts[up_to < _TAIL].sum(), counts[below > 1 - _TAIL].sum()]).max()
+    has_heavy_tail = (
+        special.bdtrc(in_tails - 1, values.size, _TAIL) < _TAIL_CHANCE
+        and in_tails > _LEAST_TAIL_EXCESS * _TAIL * values.size
+    )
+    if has_heavy_tail or statistic > max(checks.LAW_FITS.threshold, values.size * _TRIVIAL_GAP**2):
+        return f"The {family} distribution fits these data badly. Try another family."
+    return ""
