@@ -230,9 +230,8 @@ class TestNoiseFormulas:
             lambda p: -stats.norm.logpdf(y, p[0] * x, np.hypot(p[1], p[2] * p[0] * x)).sum(),
             [2, 3, 0.1],
         )
-        assert list(found["estimate"][:3]) == approx(best.x, rel=1e-5) and set(
-            found["verdict"]
-        ) == {"ok"}
+        assert list(found["estimate"][:3]) == approx(best.x, rel=1e-5)
+        assert (found["ci_low"][:3] > 0).all() and found["ci_high"][:3].notna().all()
 
     @METHODS
     def test_the_noise_may_be_defined_in_the_model(self, method):

@@ -219,7 +219,4 @@ def test_overdispersed_counts_and_serial_residuals_are_flagged():
     )
     walk = {"t": range(200), "y": np.random.default_rng(0).standard_normal(200).cumsum()}
     for method in (mcmc, fit):
-        assert (
-            "method: bootstrap"
-            in only(method("y = a + b*t", walk, free("a", "b"), time="t"))["note"]
-        )
+        assert "wander" in only(method("y = a + b*t", walk, free("a", "b"), time="t"))["note"]

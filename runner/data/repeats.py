@@ -43,6 +43,8 @@ def _is_by_design(units: Array, groups: Array, cells: Array, positions: Array) -
     in_file = units[np.lexsort((positions, groups))]
     if np.count_nonzero(np.diff(in_file)) + 1 < _MOST_RUNS * _count(units):
         return True
+    if _count(cells) == _count(groups):
+        return False
     filled = np.bincount(_combined(units, cells))
     possible = _count(units) * _count(cells) / _count(groups)
     return bool(np.count_nonzero(filled == np.median(filled)) >= _LEAST_FILLED * possible)

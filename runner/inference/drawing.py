@@ -12,7 +12,6 @@ from runner.formula.tree import ONE
 from runner.inference.analysis import Analysis
 from runner.inference.view import MOST_LINES, Band, CurveView
 from runner.model.observations import SIDE
-from runner.model.statistical import StatisticalModel
 from runner.optimize.fit import fitted_rows
 from runner.results.charts import Chart, Kind, Layer, Panel, thinned
 
@@ -20,19 +19,16 @@ _PAGE = 24
 _MOST_OVERLAID = 6
 
 
-def weighted_residuals(model: StatisticalModel, analyses: Sequence[Analysis]) -> Array:
-    """Over all rows: the residuals as stated weights or the likelihood scale them."""
-
-    def of_batch(each: Analysis) -> Array:
-        residuals = each.fit.stated.y - each.fit.fitted
-        if model.noise.is_least_squares:
-            return each.fit.stated.weighted(residuals)
-        # A censored row gets its deviance residual, 0 if the curve lies well past its limit.
-        sides, scoring = each.fit.curves.columns.get(SIDE.value, 0), each.uncertainty.scoring
-        censored = sides * scoring.residuals[: len(residuals)]
-        return np.where(sides == 0, residuals * scoring.root_weight, censored)
-
-    return model.data.by_row((each.fit.groups, of_batch(each)) for each in analyses)
+def _weighted_residuals(analysis: Analysis, fitted: Array) -> Array:
+    """As stated weights or the likelihood scale them."""
+    fit, scoring = analysis.fit, analysis.uncertainty.scoring
+    residuals = fit.stated.y - fitted
+    if fit.noise.is_least_squares:
+        return fit.stated.weighted(residuals)
+    # A censored row gets its deviance residual, 0 if the curve lies well past its limit.
+    sides = fit.curves.columns.get(SIDE.value, 0)
+    censored = sides * scoring.residuals[: len(residuals)]
+    return np.where(sides == 0, residuals * scoring.root_weight, censored)
 
 
 def curve_charts(
@@ -40,12 +36,17 @@ def curve_charts(
     bands: dict[int, Band],
     analyses: Sequence[Analysis],
     outlier: Array | None = None,
+    fitted: Array | None = None,
 ) -> list[Chart]:
-    """`bands` are by line."""
+    """`bands` are by line. `fitted` is by row, on the scale fitted, if it is not the best fit's."""
     model = view.model
-    fitted = model.noise.to_response_scale(fitted_rows(model, [each.fit for each in analyses]))
+    fitted = fitted_rows(model, [each.fit for each in analyses]) if fitted is None else fitted
     outlier = np.zeros(len(fitted), dtype=bool) if outlier is None else outlier
-    return _Drawing(view, bands, fitted, weighted_residuals(model, analyses), outlier).charts()
+    residuals = model.data.by_row(
+        (each.fit.groups, _weighted_residuals(each, fitted[each.uncertainty.rows]))
+        for each in analyses
+    )
+    return _Drawing(view, bands, model.noise.to_response_scale(fitted), residuals, outlier).charts()
 
 
 @dataclass(frozen=True)

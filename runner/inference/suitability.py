@@ -85,3 +85,6 @@ def judge_suitability(model: StatisticalModel, inferences: list[Inference], shar
     judge_related_rows(model, standardised, inferences)
     _judge_series(uncertainty, inferences)
     _judge_scatter(uncertainty, inferences)
+    for note in model.equations.scope.forcing_gaps.values():
+        for each in inferences:
+            each.suitability.caution(checks.GAPS, note, bool(note))

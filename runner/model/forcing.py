@@ -3,9 +3,41 @@
 import numpy as np
 
 from runner.config.keys.experiment import Forcing
+from runner.data.table import Table
 from runner.dynamics.forcing import Series
-from runner.errors import InputError
+from runner.errors import InputError, counted
+from runner.execution.arrays import Array
 from runner.model.scope import Scope
+
+# A record is regular if it has so many steps, and this share of them are about the usual one. A
+# schedule typed by hand is not. A gap is a step this many times the usual.
+_LEAST_RECORD, _REGULAR, _GAP = 12, 0.7, 1.5
+# Gaps over this share of the span could move a mean, or hide a 99th percentile.
+_NOTABLE_SHARE = 0.01
+
+
+def _gaps(table: Table, column: str, times: Array, start: float, end: float) -> str:
+    """Note the gaps in a regular record. If they matter, that note is returned instead."""
+    steps = np.diff(times)
+    usual = np.median(steps)
+    is_gap = steps > _GAP * usual
+    if len(steps) < _LEAST_RECORD or np.mean(np.abs(steps / usual - 1) < 0.15) < _REGULAR:
+        return ""
+    missing = np.where(
+        is_gap, np.minimum(times[1:], end) - np.maximum(times[:-1] + usual, start), 0
+    )
+    if missing.max() <= 0:
+        return ""
+    longest, share = missing.argmax(), missing[missing > 0].sum() / (end - start)
+    note = (
+        f"'{column}' has {counted(int(np.sum(missing > 0)), 'gap')} over {100 * share:.2g}% of the "
+        f"span, the longest from {times[longest]:.8g} to {times[longest + 1]:.8g}. The ODE was run "
+        "across with values filled in."
+    )
+    if share > _NOTABLE_SHARE:
+        return note
+    table.notes.extend({note} - set(table.notes))
+    return ""
 
 
 def series_of(
@@ -42,4 +74,5 @@ def series_of(
             f"{start:g} to {end:g}. If each value holds for its whole period, set "
             "forcing.interpolation to step."
         )
+    scope.forcing_gaps[column] = _gaps(table, column, times, start, end)
     return Series(times, values[known][first], held)

@@ -57,6 +57,8 @@ class Scope:
         self.fallbacks: dict[str, Node] = {}
         # The limits and sides of the columns whose censoring is allowed for.
         self.censored: dict[str, Array] = {}
+        # For each column that drives an ODE: a caution on its gaps, or nothing.
+        self.forcing_gaps: dict[str, str] = {}
 
     def formula(self, text: str, key: str) -> Node:
         with located(key):

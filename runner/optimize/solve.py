@@ -151,7 +151,7 @@ class _Minima:
 
     @cached_property
     def _sizes(self) -> Array:
-        """How far the parameters with no range reach, so that an alias yields to the plain value."""
+        """How far the parameters with no range reach, so that an alias yields to the original."""
         free = [
             p
             for p in self.curves.stepped
@@ -168,7 +168,7 @@ class _Minima:
     @property
     def is_confirmed(self) -> Array:
         reached = (self.costs <= self.near_lowest[:, None]).sum(axis=1)
-        return reached >= max(_CONFIRMING_SHARE * self.costs.shape[1], 2)
+        return reached >= max(_CONFIRMING_SHARE * len(self.costs.T), 2)
 
     def differ_from(self, chosen: Array) -> Array:
         point = self.points[:, self.curve, chosen, None]

@@ -12,9 +12,13 @@ from runner.report import mathml
 from runner.report.references import cited_in
 from runner.report.tables import (
     HEADLINE_TABLES,
+    SPREAD_TITLE,
     estimate_text,
     interval_text,
+    range_title,
+    shown_checks,
     shown_estimates,
+    shown_spread,
     shown_table,
 )
 from runner.results.charts import Chart
@@ -64,10 +68,14 @@ def _summary(record: Record) -> dict[str, Any]:
     return {
         "config": config,
         "question": config["question"] or _QUESTIONS[config["method"]],
-        "level": f"{100 * config['level']:g}%",
+        "range_title": range_title(findings.estimates, config["level"], config["method"]),
+        "spread_title": SPREAD_TITLE,
+        "spread": shown_spread(findings.tables, MOST_ROWS),
         "answers": [(row, estimate_text(row), interval_text(row)) for row in rows if few],
         "verdicts": answers["verdict"].value_counts().to_dict(),
-        "estimates": shown_estimates(findings.estimates, config["level"], MOST_ROWS),
+        "estimates": shown_estimates(
+            findings.estimates, config["level"], config["method"], MOST_ROWS
+        ),
         "notes": findings.notes,
     }
 
@@ -96,6 +104,7 @@ def run_page(record: Record, pictures: Sequence[Picture], faults: Sequence[str])
             for name, title in HEADLINE_TABLES.items()
             if len(findings.tables.get(name, ()))
         },
+        checks=shown_checks(findings.tables),
         equations=[
             *map(mathml.equation, config["model"]),
             *(mathml.statistic(*each) for each in config.get("statistics", {}).items()),

@@ -7,7 +7,7 @@ from time import perf_counter
 from runner.config.overrides import overridden
 from runner.report import exports
 from runner.report.page import Picture, run_page
-from runner.report.tables import HEADLINE_TABLES, Shown, shown_estimates, shown_table
+from runner.report.tables import HEADLINE_TABLES, Shown, shown_estimates, shown_spread, shown_table
 from runner.results.charts import Chart
 from runner.results.folder import (
     keep_input,
@@ -56,9 +56,11 @@ def publish(record: Record, folder: Path, formats: Sequence[str]) -> list[str]:
     pictures, faults = write_figures(findings.charts, folder, formats)
     tables = {
         "estimates": shown_estimates(
-            findings.estimates, record.config["level"], _MOST_EXPORTED_ROWS
+            findings.estimates, record.config["level"], record.config["method"], _MOST_EXPORTED_ROWS
         )
     }
+    if spread := shown_spread(findings.tables, _MOST_EXPORTED_ROWS):
+        tables["outputs"] = spread
     for name in HEADLINE_TABLES.keys() & findings.tables.keys():
         tables[name] = shown_table(findings.tables[name], _MOST_EXPORTED_ROWS)
     write_exports(folder, tables)

@@ -7,6 +7,10 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype
 
+from runner.errors import counted
+from runner.results.findings import LAW_INTERVAL, NESTED_INTERVAL
+
+SPREAD_TITLE = "Spread of the outputs"
 # The tables that are shown beside the estimates, with their titles.
 HEADLINE_TABLES = {
     "intervals": "Intervals side by side",
@@ -75,9 +79,20 @@ def estimate_text(row: Any) -> str:
     return to_uncertainty(row.estimate, _uncertainty(row))
 
 
-def shown_estimates(estimates: pd.DataFrame, level: float, most: int, exact: bool = False) -> Shown:
+def range_title(estimates: pd.DataFrame, level: float, method: str) -> str:
+    """A simulation's range says how well the estimate is computed, not how the output varies."""
+    is_precision = (
+        method == "simulate"
+        and not estimates["interval"].isin([LAW_INTERVAL, NESTED_INTERVAL]).any()
+    )
+    return f"{100 * level:g}% {'precision' if is_precision else 'interval'}"
+
+
+def shown_estimates(
+    estimates: pd.DataFrame, level: float, method: str, most: int, exact: bool = False
+) -> Shown:
     """With `exact`, the estimate keeps seven digits, for checking against another program."""
-    head = estimates.head(most)
+    head, title = estimates.head(most), range_title(estimates, level, method)
     footnotes = list(dict.fromkeys(note for note in head["note"] if note))
     rows: list[Any] = list(head.itertuples())
     leading = list(head.columns[: head.columns.get_loc("name")])
@@ -86,7 +101,7 @@ def shown_estimates(estimates: pd.DataFrame, level: float, most: int, exact: boo
         "name": [row.name for row in rows],
         "estimate": [significant(row.estimate, 7) if exact else estimate_text(row) for row in rows],
         "se": [significant(row.se, 4 if exact else 2) for row in rows],
-        f"{100 * level:g}% interval": [interval_text(row) for row in rows],
+        title: [interval_text(row) for row in rows],
         "method": [row.interval for row in rows],
         "MC error": [significant(row.mc_error, 2) for row in rows],
         "verdict": [
@@ -95,9 +110,7 @@ def shown_estimates(estimates: pd.DataFrame, level: float, most: int, exact: boo
         ],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells) or name == "estimate"}
-    numeric = [
-        name in ("estimate", "se", "MC error") or name.endswith("interval") for name in columns
-    ]
+    numeric = [name in ("estimate", "se", "MC error", title) for name in columns]
     body = [list(row) for row in zip(*columns.values(), strict=True)]
     return Shown(list(columns), numeric, body, len(estimates) - len(head), footnotes)
 
@@ -125,3 +138,41 @@ def shown_table(table: pd.DataFrame, most: int) -> Shown:
         body,
         len(table) - len(head),
     )
+
+
+def shown_spread(tables: dict[str, pd.DataFrame], most: int) -> Shown | None:
+    """Rounded to the SD, so that a narrow spread round a large value shows."""
+    if not len(outputs := tables.get("outputs", pd.DataFrame())):
+        return None
+    rows = [
+        [
+            name,
+            to_uncertainty(mean, sd / 10),
+            significant(sd, 3),
+            *(to_uncertainty(q, sd / 10) for q in quantiles),
+        ]
+        for name, mean, sd, *quantiles in outputs.head(most).to_numpy()
+    ]
+    headings = list(outputs.columns)
+    return Shown(headings, [each != "name" for each in headings], rows, len(outputs) - len(rows))
+
+
+def shown_checks(tables: dict[str, pd.DataFrame]) -> Shown | None:
+    """One row for each check and outcome, with a count if there are several groups."""
+    if not len(checks := tables.get("checks", pd.DataFrame())):
+        return None
+    parts = checks.groupby(["outcome", "check"], sort=False)
+    summary = parts.agg(
+        groups=("group", "size"), first=("group", "first"), detail=("detail", "first")
+    )
+    rows: list[Any] = list(summary.reset_index().sort_values("outcome", kind="stable").itertuples())
+    is_grouped = checks["group"].nunique() > 1
+
+    def detail(row: Any) -> str:
+        if not is_grouped:
+            return str(row.detail)
+        where = f" In {row.first}:" if row.outcome == "failed" and row.first else ""
+        return f"{counted(row.groups, 'group')}.{where} {row.detail}"
+
+    body = [[row.check, row.outcome.replace("_", " "), detail(row)] for row in rows]
+    return Shown(["check", "outcome", "detail"], [False] * 3, body, 0)

@@ -11,7 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from runner.data.text import printable
-from runner.report.tables import HEADLINE_TABLES, Shown, shown_estimates, shown_table
+from runner.report.tables import (
+    HEADLINE_TABLES,
+    SPREAD_TITLE,
+    Shown,
+    shown_estimates,
+    shown_spread,
+    shown_table,
+)
 from runner.results.record import Record
 
 MOST_ROWS = 48
@@ -54,8 +61,19 @@ def print_record(record: Record, file: TextIO | None = None) -> None:
         style="bold",
     )
     console.print()
+    if spread := shown_spread(findings.tables, MOST_ROWS):
+        console.print(SPREAD_TITLE, style="bold")
+        print_table(console, spread)
+        console.print("\nEstimates", style="bold")
     print_table(
-        console, shown_estimates(findings.estimates, record.config["level"], MOST_ROWS, exact=True)
+        console,
+        shown_estimates(
+            findings.estimates,
+            record.config["level"],
+            record.config["method"],
+            MOST_ROWS,
+            exact=True,
+        ),
     )
     if len(findings.estimates) > MOST_ROWS:
         console.print(f"Verdicts: {verdict_counts(findings.estimates)}.")

@@ -25,6 +25,8 @@ OK, CAUTION, NOT_ESTIMABLE = range(3)
 NO_ROWS = "Too few points: every row of this group has a missing value."
 # The names of the row that says how well a fit fits.
 CRITERIA = ("sse", "deviance", "log_likelihood")
+# A simulation's intervals give only its precision, apart from these kinds.
+LAW_INTERVAL, NESTED_INTERVAL = "fitted_law", "nested"
 # Rows of draws.csv.
 KEPT_DRAWS = 10_000
 NUMBER_COLUMNS = ("estimate", "se", "ci_low", "ci_high", "mc_error")

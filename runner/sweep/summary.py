@@ -29,10 +29,11 @@ class Summary:
     keys: list[str]
     failures: list[str]
     level: float
+    method: str
 
     def shown(self, most: int) -> Shown:
         done = self.table[self.table["status"] == "complete"]
-        return shown_estimates(done[["job", *self.keys, *COLUMNS]], self.level, most)
+        return shown_estimates(done[["job", *self.keys, *COLUMNS]], self.level, self.method, most)
 
 
 def _label(value: Any, folder: Path) -> str:
@@ -65,7 +66,10 @@ def collect(folder: Path, plan: Plan) -> Summary:
         lead = pd.DataFrame(labels | {"status": status, "error": error}, index=rows.index)
         parts.append(pd.concat([lead, rows.assign(job=number)], axis=1))
     level = to_level(plan.draft.settings.get("level") or 0.95)
-    return Summary(pd.concat(parts, ignore_index=True), list(keys.values()), failures, level)
+    method = "" if "method" in plan.swept else str(plan.draft.settings.get("method")).lower()
+    return Summary(
+        pd.concat(parts, ignore_index=True), list(keys.values()), failures, level, method
+    )
 
 
 def publish_sweep(folder: Path, formats: Sequence[str]) -> Summary:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from runner.config.keys.bootstrap import BootstrapSpec
+from runner.data.repeats import repeat_marks
 from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.calls import is_label_test, unreduced_names
@@ -16,7 +17,9 @@ from runner.formula.functions import ALIASES
 from runner.formula.parse import parse
 from runner.formula.reducers import REDUCERS
 from runner.formula.tree import Node, find, rewrite, variable, walk
+from runner.methods.bootstrap.periods import with_periods_in_place
 from runner.methods.bootstrap.resamples import Structure
+from runner.methods.bootstrap.schemes import SCHEMES
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.equations import FITTED
 from runner.model.problem import Problem
@@ -186,20 +189,19 @@ class StatisticSamples:
             self._add(name, statistic)
         self.notes = list(dict.fromkeys(self.notes))
 
+    @property
+    def _is_serial(self) -> bool:
+        spec = self.problem.spec
+        kind = SCHEMES.get(spec.scheme)
+        return bool(spec.time or spec.block_length or (kind and kind.is_serial))
+
     def _add(self, name: str, statistic: Node) -> None:
         spec, design = self.problem.spec, self.design
         columns = {key: values for key, values in self.columns.items() if key in statistic.names}
         censored = self.problem.equations.scope.censored
         readings = {key: each for key, each in columns.items() if not is_side(key)}
-        serial = bool(spec.time or spec.block_length) or spec.scheme not in (
-            "auto",
-            "iid",
-            "pairs",
-            "residual",
-            "wild",
-        )
         if (
-            not serial
+            not self._is_serial
             and name in spec.statistics
             and _are_separate(spec.statistics[name], readings, spec.paired)
         ):
@@ -231,7 +233,11 @@ class StatisticSamples:
         self.notes += notes
         rows = np.flatnonzero(kept)
         columns = {key: values[rows] for key, values in columns.items()}
-        found = None if serial or self._counts_rows(name) else _arms(statistic, columns, rows.size)
+        found = (
+            None
+            if self._is_serial or self._counts_rows(name)
+            else _arms(statistic, columns, rows.size)
+        )
         # Each column of a series has its own dynamics, and each of a sample its own distribution.
         own = frozenset(columns) if spec.time or spec.distribution or censored else None
         key = (kept.tobytes(), found if found is None else found.tobytes(), own)
@@ -248,10 +254,37 @@ class StatisticSamples:
             call.value.lower() in ("sum", "count") for call in _reducer_calls(parsed)
         ) or any(map(self._counts_rows, earlier))
 
+    def _sample(
+        self, formulas: dict[str, Node], columns: dict[str, Array], structure: Structure
+    ) -> Statistics:
+        is_plain = structure.cluster is None and structure.strata is None
+        if self._is_serial and is_plain and not any(map(is_side, columns)):
+            return with_periods_in_place(
+                formulas, columns, structure, next(iter(self.design.time), None)
+            )
+        return Statistics(formulas, columns, structure)
+
+    def _marks(
+        self, columns: dict[str, Array], rows: Array, arms: Array | None
+    ) -> dict[str, Array]:
+        if self._is_serial or self.problem.spec.cluster or not columns:
+            return {}
+        strata = self.design.strata.codes[rows] if self.design.strata else np.zeros_like(rows)
+        marks = repeat_marks(
+            self.problem.table,
+            columns,
+            positions=rows,
+            groups=self.design.groups.codes[rows],
+            cells=strata if arms is None else strata * (arms.max() + 1) + arms,
+            response=next(iter(columns.values())),
+        )
+        return dict(marks)
+
     def __iter__(self) -> Iterator[tuple[int, list[str], Statistics | None]]:
         """Each group's number, the statistics' names, and their sample unless it has no rows."""
         codes = self.design.groups.codes
         for formulas, columns, rows, arms in self.sets.values():
+            marks = self._marks(columns, rows, arms)
             by_group = np.argsort(codes[rows], kind="stable")
             edges = np.searchsorted(codes[rows][by_group], np.arange(len(self.design.groups) + 1))
             for group, places in enumerate(np.split(by_group, edges[1:-1])):
@@ -260,7 +293,8 @@ class StatisticSamples:
                     order, structure = self.design.arranged(
                         rows[places], arms if arms is None else arms[places]
                     )
-                    sample = Statistics(
+                    sample = self._sample(
                         formulas, {k: v[places[order]] for k, v in columns.items()}, structure
                     )
+                    sample.marks = {name: labels[places[order]] for name, labels in marks.items()}
                 yield group, list(formulas), sample

@@ -11,7 +11,8 @@ from runner.errors import InputError, SettingError
 from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.inference.laws import misfit_of_law
-from runner.inference.series import automatic_block_length, lag_one, polynomial_basis, without
+from runner.inference.series import automatic_block_length, lag_one, without
+from runner.methods.bootstrap.periods import baseline_basis
 from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
 from runner.methods.bootstrap.sample import Sample, Trend
 from runner.methods.bootstrap.scheme import Scheme, Setting
@@ -86,13 +87,14 @@ def _trend_degree(spec: BootstrapSpec, sample: Sample, time: Array) -> int:
         return _DEGREES[spec.detrend]
     if sample.structure.time is None or len(time) < 2 * LEAST_SERIES or not _is_continuous(sample):
         return 0
-    basis, size = polynomial_basis(time, 2), len(time)
+    size = len(time)
     for degree in (2, 1):
+        basis = baseline_basis(sample.periods, time, degree)
         for values in sample.values:
-            rest = without(basis[:, : degree + 1], values)
+            rest = without(basis, values)
             persistence = np.clip(lag_one(rest) + (2 + 4 * lag_one(rest)) / size, 0, 1 - 1 / size)
             error = rest.std() * np.sqrt((1 + persistence) / (1 - persistence))
-            if abs(values @ basis[:, degree]) > _TREND_T * error + 1e-9 * np.ptp(values):
+            if abs(values @ basis[:, -1]) > _TREND_T * error + 1e-9 * np.ptp(values):
                 return degree
     return 0
 
@@ -173,7 +175,7 @@ def _round_the_model(sample: Sample, trend: Trend, kind: type[Scheme]) -> Settin
 
 
 def _round_a_polynomial(sample: Sample, time: Array, degree: int, kind: type[Scheme]) -> Setting:
-    structure, basis = sample.structure, polynomial_basis(time, degree)
+    structure, basis = sample.structure, baseline_basis(sample.periods, time, degree)
     if degree and structure.cluster is not None:
         raise InputError("detrend: a trend cannot be removed when clusters are resampled.")
     parts = np.split(without(basis, sample.values), run_starts(structure.strata)[1:], axis=1)
@@ -182,7 +184,7 @@ def _round_a_polynomial(sample: Sample, time: Array, degree: int, kind: type[Sch
         structure=structure,
         baseline=sample.values - deviations,
         deviations=deviations,
-        keeps_baseline=bool(degree or kind.needs_baseline or sample.trend),
+        keeps_baseline=bool(degree or sample.periods or kind.needs_baseline or sample.trend),
         basis=basis,
     )
 
@@ -209,6 +211,8 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
                 f"A {list(_DEGREES)[degree]} trend was kept out of the resampling, so the "
                 "estimates describe this period."
             )
+        if sample.periods:
+            reasons.append("Each period that is compared kept its place and its own mean.")
         if sample.trend:
             cautions[checks.SUITED_INTERVAL] = (
                 "Blocks of the raw response break up its trend. Leave detrend at auto."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,10 @@ class Sample(ABC):
     # False for counts and censored readings, where only a whole row or a likelihood gives data.
     has_residuals = True
     is_censored = False
+    # For each period of a series that the quantities single out: 1 in its rows.
+    periods: Mapping[str, Array] = {}
+    # The codes of unused columns that may mark subjects or sites.
+    marks: Mapping[str, Array] = {}
     # Whether the quantities themselves fit a distribution to each resample.
     fits_a_law = False
     # By quantity: the variance that comes from outside the rows, as from a plate's controls.

@@ -82,12 +82,17 @@ def influence_formula(statistic: Node) -> Node | None:
 
 class Statistics(Sample):
     def __init__(
-        self, formulas: Mapping[str, Node], columns: Mapping[str, Array], structure: Structure
+        self,
+        formulas: Mapping[str, Node],
+        columns: Mapping[str, Array],
+        structure: Structure,
+        periods: Mapping[str, Array] | None = None,
     ) -> None:
+        self.periods = periods or {}
         self.formulas, self.structure, self.names = dict(formulas), structure, list(formulas)
         self.columns = list(columns)
         self.values = np.array([*columns.values()]).reshape(len(columns), structure.size)
-        self.inputs = {**columns, ALL_ROWS.value: np.ones(structure.size)}
+        self.inputs = {**columns, **self.periods, ALL_ROWS.value: np.ones(structure.size)}
         self.program = Program([rewrite(formula, _masked) for formula in self._centred])
         self.is_censored = any(map(is_side, columns))
         self.fits_a_law = any(isinstance(each.value, LawFit) for each in walk(*formulas.values()))
@@ -139,7 +144,9 @@ class Statistics(Sample):
         present = (
             np.ones(values.shape[-1]) if resample.real is None else resample.real.astype(float)
         )
-        return dict(zip(self.columns, values, strict=True)) | {ALL_ROWS.value: present}
+        # Several resamples may stand end to end, as one long series.
+        periods = {name: np.resize(each, values.shape[-1]) for name, each in self.periods.items()}
+        return dict(zip(self.columns, values, strict=True)) | periods | {ALL_ROWS.value: present}
 
     def evaluate(self, resample: Resample, influence: bool = False) -> Outcome:
         inputs, size = self._inputs(resample), len(self.names)
@@ -189,8 +196,10 @@ class Statistics(Sample):
     def like(self, resample: Resample) -> Statistics:
         inputs = self._inputs(resample.first(1))
         present = inputs.pop(ALL_ROWS.value).ravel() > 0
-        columns = {name: values[0, present] for name, values in inputs.items()}
-        return Statistics(self.formulas, columns, self.structure.of_resample(resample))
+        columns = {name: inputs[name][0, present] for name in self.columns}
+        return Statistics(
+            self.formulas, columns, self.structure.of_resample(resample), self.periods
+        )
 
     def _law_is_of(self, deviations: Array) -> tuple[Array, str]:
         return self.values[0], self.columns[0]
@@ -211,4 +220,4 @@ class Statistics(Sample):
                     columns[column.value] = self.over_rows(summand)
                 totals[total] = Node("reduce", (ALL_ROWS, column), SUM)
             formulas[name] = substitute(sums.formula, totals)
-        return Statistics(formulas, columns, self.structure)
+        return Statistics(formulas, columns, self.structure, self.periods)

@@ -11,6 +11,7 @@ from runner.inference.series import effective_size, lag_one
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.censoring import judge_censoring
 from runner.methods.bootstrap.plan import dependent_series
+from runner.methods.bootstrap.related_rows import judge_related_rows
 from runner.methods.bootstrap.resamples import run_starts
 from runner.results.checklist import Check
 from runner.results.findings import NOT_ESTIMABLE, Estimate
@@ -115,6 +116,9 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
         _caution(estimate, checks.GAPS, _gaps(analysis))
     elif not analysis.spec.cluster:
         _caution(estimate, checks.SERIAL, _dependence(analysis, quantity))
+        if sample := analysis.statistics:
+            effects = np.nan_to_num(analysis.influence.terms[quantity, 0])
+            judge_related_rows(estimate, effects, sample.marks, analysis.spec.level)
 
 
 def _caution(estimate: Estimate, check: Check, notes: list[str]) -> None:

@@ -16,7 +16,7 @@ from runner.model.noise import MU
 from runner.model.observations import TRIALS
 from runner.results.charts import thinned
 
-_BAND_DRAWS = 1000
+_BAND_DRAWS, _MOST_FITTED_VALUES = 1000, 10**6
 
 
 def _quantiles(values: Array, shares: list[float]) -> Array:
@@ -46,3 +46,11 @@ def posterior_bands(view: CurveView, part: Part, target: Target, chains: Chains)
             ends = (*_quantiles(mu, [0.5, tail, 1 - tail]), *_quantiles(new, [tail, 1 - tail]))
             bands[line[0]] = Band(x[:, 0], *map(noise.to_response_scale, ends))
     return bands
+
+
+def posterior_fitted(part: Part, target: Target, chains: Chains) -> Array:
+    """Each row's posterior median, by row and curve."""
+    z = chains.draws.reshape(len(chains.draws), -1)
+    count = max(min(_BAND_DRAWS, _MOST_FITTED_VALUES // part.real.size), 15)
+    points = target.posterior.point(target.posterior.natural(z[:, thinned(z.shape[1], count)]))
+    return np.median(part.curves.reshaped(lambda values: values[:, :, None]).fitted(points), axis=2)

@@ -18,14 +18,14 @@ from runner.inference.drawing import curve_charts
 from runner.inference.noise_notes import noise_notes
 from runner.inference.uncertainty import Uncertainty
 from runner.inference.view import Band, CurveView
-from runner.methods.mcmc.bands import posterior_bands
+from runner.methods.mcmc.bands import posterior_bands, posterior_fitted
 from runner.methods.mcmc.chains import Chains, sample
 from runner.methods.mcmc.charts import posterior_charts
 from runner.methods.mcmc.start import Target, target_of
 from runner.methods.mcmc.summary import Marginal, marginals
 from runner.model.problem import Problem
 from runner.model.statistical import compile_model
-from runner.optimize.fit import fit_model
+from runner.optimize.fit import fit_model, fitted_rows
 from runner.optimize.solve import SearchSettings
 from runner.results.charts import thinned
 from runner.results.findings import KEPT_DRAWS, Findings, draws_title
@@ -75,10 +75,13 @@ class PosteriorSampler:
 
         found: list[Marginal] = []
         bands: dict[int, Band] = {}
+        fitted = fitted_rows(model, fits)
         for (part, target), (chains, own) in zip(targets, outcomes, strict=True):
             for each in own:
                 rows.add([each.estimate], each.group)
             found += own
+            places = part.own(part.analysis.uncertainty.rows)[part.real]
+            fitted[places] = posterior_fitted(part, target, chains)[part.real]
             bands |= posterior_bands(view, part, target, chains)
         found.sort(key=lambda each: each.group)
         findings = Findings(
@@ -96,7 +99,10 @@ class PosteriorSampler:
             findings.tables["draws"] = _draws(found, titles)
         if bands:
             findings.tables["curve"] = view.band_table(bands)
-        findings.charts = [*curve_charts(view, bands, analyses), *posterior_charts(found, titles)]
+        findings.charts = [
+            *curve_charts(view, bands, analyses, fitted=fitted),
+            *posterior_charts(found, titles),
+        ]
         return findings
 
     def _describe(self, runs: list[Chains], adjusted: bool) -> list[str]:

@@ -19,6 +19,8 @@ from runner.results.rows import SHARED
 
 # The share of draws within a tenth of an SD of an end, which a normal's tail has 2 SDs out.
 _PRESSED = 0.004
+# A valley is under this share of the peaks on both sides, each with so much of all the draws.
+_VALLEY, _LEAST_MODE = 0.3, 0.002
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,22 @@ def _is_pressed(prior: Prior, z: Array, limits: tuple[float, float]) -> bool:
     return any(np.mean(gap < 0.1 * shares.std()) > _PRESSED for gap in gaps)
 
 
-def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array) -> None:
+def _has_two_modes(target: Target, points: Array) -> bool:
+    """Whether, in some parameter, the draws thin out between the best fit and its rival.
+
+    Two minima of the fit may lie on one ridge, or the priors may have ruled one out.
+    """
+    assert target.rival is not None
+    for draws, best, rival in zip(points[:, 0], target.best[:, 0], target.rival[:, 0], strict=True):
+        way = (draws.ravel() - best) / (rival - best)
+        counts = np.histogram(way[np.isfinite(way)], np.linspace(-0.25, 1.25, 13))[0]
+        sides = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+        if ((counts < _VALLEY * sides) & (sides > _LEAST_MODE * draws.size)).any():
+            return True
+    return False
+
+
+def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array, has_modes: bool) -> None:
     quantity, posterior, gradient = entry.quantity, target.posterior, target.gradient(entry)
     estimate.withhold(
         checks.IDENTIFIABLE,
@@ -82,7 +99,7 @@ def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array) -> None:
     )
     estimate.record(checks.SINGLE_MINIMUM, PASSED)
     estimate.record(checks.PRIOR, PASSED)
-    if target.rival is not None:
+    if target.rival is not None and has_modes:
         best, rival = (quantity.at(each)[0] for each in (target.best, target.rival))
         own = abs(best - rival) > DISTINCT_MODES * target.covariance.standard_error(gradient)[0]
         where = f", near {best:.4g} and {rival:.4g}" if own else " in some parameters"
@@ -136,6 +153,7 @@ def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[M
     natural = posterior.natural(chains.draws)
     points = sampled_points(target, natural, seed)
     mixed, found = all(map(has_mixed, chains.diagnoses)), []
+    has_modes = target.rival is not None and _has_two_modes(target, points)
     for entry in target.entries:
         quantity, prior = entry.quantity, ""
         draws = quantity.at(points[:, entry.curve])
@@ -145,7 +163,7 @@ def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[M
         else:
             diagnosis = diagnose(draws)
         estimate = _summarized(quantity.name, draws, diagnosis, level, mixed)
-        _judge(estimate, entry, target, chains.draws)
+        _judge(estimate, entry, target, chains.draws, has_modes)
         estimate.adopt(entry.suitability)
         found.append(Marginal(entry.group, estimate, draws, diagnosis, prior))
     group = SHARED if posterior.layout.shared else int(target.groups[0])

@@ -115,7 +115,7 @@ def running_charts(simulation: Simulation, answers: Mapping[str, Answer]) -> lis
                 [*early[early[:, 0] < drawn], *simulation.waves.progress.get(name, ()), last]
             ).T
             layers = [
-                Layer("band", draws, low, high, f"{100 * simulation.spec.level:g}% interval"),
+                Layer("band", draws, low, high, f"{100 * simulation.spec.level:g}% precision"),
                 Layer("line", draws, value, label="Estimate", role="result"),
             ]
             panels.append(Panel("Draws", name, layers, log_x=True))
@@ -232,7 +232,8 @@ def scenario_charts(by_scenario: Mapping[str, list[Estimate]]) -> list[Chart]:
     return [
         Chart(
             "scenarios",
-            "Each scenario's estimate and interval.",
+            "Each scenario's estimate, with its precision or, where the table gives one, its "
+            "interval.",
             panels,
             columns=min(len(panels), 2),
         )

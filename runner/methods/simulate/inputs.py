@@ -15,6 +15,7 @@ from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError, suggestion
 from runner.execution import generator
 from runner.execution.arrays import Array
+from runner.methods.simulate.fitted_laws import FittedLaw
 from runner.methods.simulate.scenario import Scenario
 from runner.model.equations import Equations
 from runner.model.scope import located
@@ -34,6 +35,7 @@ class Inputs:
     # Of the underlying normals, in the order of `names`; None if they are independent.
     correlation: Array | None
     joint: dict[str, Array]
+    fitted: dict[str, FittedLaw]
 
     @property
     def variables(self) -> list[str]:
@@ -100,7 +102,7 @@ class Inputs:
         return pd.DataFrame(rows, columns=["name", "distribution", "mean", "p5", "median", "p95"])
 
 
-def _law(model: Equations, parameter: Parameter) -> tuple[Distribution, str]:
+def _law(model: Equations, parameter: Parameter) -> tuple[Distribution, str, FittedLaw | None]:
     family, arguments = parameter.dist, parameter.arguments
     if not parameter.column:
         law = parameter.distribution()
@@ -109,7 +111,7 @@ def _law(model: Equations, parameter: Parameter) -> tuple[Distribution, str]:
         if not family:
             family = "loguniform" if parameter.scale == "log" else "uniform"
             arguments = dict(zip(("low", "high"), parameter.bounded_range or (), strict=True))
-        return law, _described(family, arguments, parameter)
+        return law, _described(family, arguments, parameter), None
     table = model.scope.table
     if table is None:
         raise InputError(f"the column '{parameter.column}' needs data. Give a file's path.")
@@ -120,10 +122,18 @@ def _law(model: Equations, parameter: Parameter) -> tuple[Distribution, str]:
     if not values.size:
         raise InputError(f"the column '{column}' has no values.")
     if str(family).lower() == "empirical":
-        return bounded(empirical(values), parameter.min, parameter.max), f"empirical, from {source}"
+        return (
+            bounded(empirical(values), parameter.min, parameter.max),
+            f"empirical, from {source}",
+            None,
+        )
     arguments = maximum_likelihood(family).fit_column(values, column)
     law = make_distribution(str(family), arguments, parameter.min, parameter.max)
-    return law, f"{_described(str(family), arguments, parameter)}, fitted to {source}"
+    return (
+        law,
+        f"{_described(str(family), arguments, parameter)}, fitted to {source}",
+        FittedLaw(parameter, values, arguments),
+    )
 
 
 def _described(family: str, arguments: dict[str, Any], parameter: Parameter) -> str:
@@ -168,12 +178,12 @@ def dimensions_of(scenario: Scenario) -> list[str]:
 
 
 def inputs_of(scenario: Scenario, names: list[str]) -> Inputs:
-    model, laws, descriptions = scenario.model, {}, {}
+    model, laws, descriptions, fitted = scenario.model, {}, {}, {}
     if scenario.joint:
         laws[JOINT] = empirical(np.arange(len(next(iter(scenario.joint.values()))), dtype=float))
     for name in model.unknowns:
         with located(f"parameters.{name}"):
-            laws[name], descriptions[name] = _law(model, model.parameters[name])
+            laws[name], descriptions[name], fitted[name] = _law(model, model.parameters[name])
     with located("correlations"):
         return Inputs(
             names,
@@ -181,4 +191,5 @@ def inputs_of(scenario: Scenario, names: list[str]) -> Inputs:
             descriptions,
             _correlation(names, scenario.spec.correlations),
             scenario.joint,
+            {name: law for name, law in fitted.items() if law},
         )

@@ -14,12 +14,29 @@ from runner.formula.tree import replace, variable
 from runner.inference import checks
 from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Draws
+from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.simulation import Simulation
 from runner.model.statistic import row_formulas
-from runner.results.findings import Estimate
+from runner.results.findings import NESTED_INTERVAL, Estimate
 
 MAX_INNER = 2**22
 _SECTIONS = 8
+
+
+class InnerStatistics:
+    """A scenario's statistics, for draws that are all held at once."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        statistics = scenario.statistics.values()
+        rows = list(dict.fromkeys(each for formula in statistics for each in row_formulas(formula)))
+        stand_ins = {formula: variable(f"`row {place}`") for place, formula in enumerate(rows)}
+        self.names = [each.value for each in stand_ins.values()]
+        self.outputs = Outputs(rows, scenario.dynamics)
+        self.of_rows = Program([replace(statistic, stand_ins) for statistic in statistics])
+
+    def rows(self, draws: Draws, size: int) -> Draws:
+        rows = dict(zip(self.names, self.outputs(draws, size), strict=True))
+        return rows | {ALL_ROWS.value: np.ones(size)}
 
 
 class Nested:
@@ -31,20 +48,7 @@ class Nested:
             raise InputError(
                 f"N: with nested, this is the size of each inner simulation, up to {MAX_INNER:,}."
             )
-        statistics = simulation.scenario.statistics
-        rows = list(
-            dict.fromkeys(
-                each for statistic in statistics.values() for each in row_formulas(statistic)
-            )
-        )
-        stand_ins = {formula: variable(f"`row {place}`") for place, formula in enumerate(rows)}
-        self.names, self.outputs = (
-            [each.value for each in stand_ins.values()],
-            Outputs(rows, simulation.scenario.dynamics),
-        )
-        self.statistics = Program(
-            [replace(statistic, stand_ins) for statistic in statistics.values()]
-        )
+        self.statistics = InnerStatistics(simulation.scenario)
         self.section_size = max(spec.draws // _SECTIONS, 1)
         # The rows are in order along their main axis, so an even pick spans them well.
         size = len(next(iter(self.inputs.joint.values())))
@@ -54,16 +58,14 @@ class Nested:
         results, size = [], _SECTIONS * self.section_size
         for pick in self.picks[block.span]:
             outer = {name: values[pick] for name, values in self.inputs.joint.items()}
-            rows = dict(zip(self.names, self.outputs(inner | outer, size), strict=True)) | {
-                ALL_ROWS.value: np.ones(size)
-            }
-            parts = self.statistics(
+            rows = self.statistics.rows(inner | outer, size)
+            parts = self.statistics.of_rows(
                 {name: values.reshape(_SECTIONS, -1) for name, values in rows.items()}
             )
             results.append(
                 [
                     np.append(whole, part)
-                    for whole, part in zip(self.statistics(rows), parts, strict=True)
+                    for whole, part in zip(self.statistics.of_rows(rows), parts, strict=True)
                 ]
             )
         return np.array(results)
@@ -94,7 +96,7 @@ def across_outer(name: str, values: Array, level: float) -> Estimate:
     arms = np.hypot(ends - estimate.estimate, critical_value(level) * inner_error)
     low, high = estimate.estimate + arms * [-1, 1]
     is_share = whole.min() >= 0 and whole.max() <= 1
-    estimate.set_interval("nested", max(low, 0) if is_share else low, high)
+    estimate.set_interval(NESTED_INTERVAL, max(low, 0) if is_share else low, high)
     estimate.se[:], estimate.mc_error[:] = (
         whole.std(ddof=1),
         np.hypot(inner_error, whole.std(ddof=1) / np.sqrt(whole.size)),

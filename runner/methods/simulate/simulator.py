@@ -1,27 +1,39 @@
 """Method `simulate`: carry uncertain inputs through a model."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from runner.config.keys.simulate import SimulateSpec
 from runner.errors import InputError, counted, suggestion
 from runner.execution import Executor
+from runner.execution.arrays import Array
 from runner.formula.tree import variable
 from runner.inference import checks
+from runner.inference.laws import misfit_of_law
 from runner.methods.simulate import charts
 from runner.methods.simulate.goal import GoalSeek
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
+from runner.methods.simulate.law_error import LawError, add_law_error
 from runner.methods.simulate.nested import Nested, across_outer
 from runner.methods.simulate.precision import difference
 from runner.methods.simulate.samplers import DESCRIPTIONS
 from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.sensitivity import Sensitivity
 from runner.methods.simulate.simulation import Simulation, run_simulations
+from runner.methods.simulate.spread import output_spread
 from runner.model.problem import Problem
 from runner.model.scope import located
-from runner.results.findings import Estimate, Findings, estimate_columns, stacked
+from runner.results.findings import Estimate, Findings
+from runner.results.rows import EstimateRows
 
 BASELINE = "baseline"
+
+
+def _with_differences(values: dict[str, Array]) -> dict[str, Array]:
+    (_, baseline), *others = values.items()
+    return values | {f"{label} - {BASELINE}": each - baseline for label, each in others}
 
 
 class Simulator:
@@ -90,14 +102,18 @@ class Simulator:
         if self.nested:
             rows = self._nested_rows(executor)
             own = {label: rows[label] for label in own}
-        for caution in self._upstream_cautions():
-            for estimate in (each for estimates in rows.values() for each in estimates):
-                estimate.caution(checks.INHERITED, caution)
-        parts = [estimate_columns(estimates, [label]) for label, estimates in rows.items()]
+        if any(each.inputs.fitted for each in self.simulations.values()):
+            self._add_law_error(rows)
+        collected = EstimateRows(np.array(list(rows), dtype=object))
+        for place, estimates in enumerate(rows.values()):
+            for estimate in estimates:
+                self._judge_inputs(estimate)
+            collected.add(estimates, place)
         if self.goal:
-            parts.append(estimate_columns([self.goal.run(executor)]))
+            collected.add([self._solution(self.goal, executor)], len(rows))
 
-        findings = Findings(stacked(parts), self._describe())
+        findings = Findings(collected.table(), self._describe())
+        findings.tables = {"outputs": output_spread(base), "checks": collected.checks()}
         sample = base.waves.sample
         named = {name: variable(name) for name in base.inputs.variables} | base.scenario.outputs
         if base.inputs.laws:
@@ -143,17 +159,43 @@ class Simulator:
 
     def _nested_rows(self, executor: Executor) -> dict[str, list[Estimate]]:
         values = {label: nested.run(executor) for label, nested in self.nested.items()}
-        baseline = next(iter(values.values()))
-        values |= {
-            f"{label} - {BASELINE}": each - baseline for label, each in list(values.items())[1:]
-        }
         return {
             label: [
                 across_outer(*pair, self.spec.level)
                 for pair in zip(self.base.scenario.statistics, each, strict=True)
             ]
-            for label, each in values.items()
+            for label, each in _with_differences(values).items()
         }
+
+    def _add_law_error(self, rows: dict[str, list[Estimate]]) -> None:
+        values = {label: LawError(each).run() for label, each in self.simulations.items()}
+        for label, by_statistic in _with_differences(values).items():
+            for estimate, each in zip(rows[label], by_statistic, strict=True):
+                add_law_error(estimate, each, self.spec.level)
+
+    @cached_property
+    def _misfits(self) -> list[str]:
+        notes = (
+            (name, misfit_of_law(law.untruncated, law.family, law.values))
+            for simulation in self.simulations.values()
+            for name, law in simulation.inputs.fitted.items()
+        )
+        return list(dict.fromkeys(note and f"For {name}: {note}" for name, note in notes))
+
+    def _judge_inputs(self, estimate: Estimate) -> None:
+        for note in self._upstream_cautions():
+            estimate.caution(checks.INHERITED, note)
+        for note in self._misfits:
+            estimate.caution(checks.LAW_FITS, note, bool(note))
+        for note in self.base.scenario.model.scope.forcing_gaps.values():
+            estimate.caution(checks.GAPS, note, bool(note))
+
+    def _solution(self, goal: GoalSeek, executor: Executor) -> Estimate:
+        estimate = goal.run(executor)
+        self._judge_inputs(estimate)
+        if self.base.inputs.fitted:
+            estimate.caution(checks.SUITED_INTERVAL, "Its interval takes the fitted laws as exact.")
+        return estimate
 
     def _upstream_cautions(self) -> list[str]:
         supplied = self.base.scenario.problem.supplied
@@ -210,6 +252,11 @@ class Simulator:
             sentences.append(
                 f"Joint draws of {', '.join(base.scenario.joint)} were pooled with the other "
                 "inputs."
+            )
+        if fitted := ", ".join(base.inputs.fitted):
+            sentences.append(
+                f"The law of {fitted} was fitted to data, so its arguments were varied in "
+                "proportion to their likelihood, and the intervals include that spread."
             )
         if spec.scenarios:
             sentences.append("All scenarios used the same random numbers.")

@@ -1,0 +1,87 @@
+"""Laws that were fitted to a column: the other laws that the same data would support."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.config.keys.parameters import Parameter
+from runner.distributions.distribution import Distribution
+from runner.distributions.family import make_distribution
+from runner.distributions.fitting import maximum_likelihood
+from runner.errors import InputError
+from runner.execution.arrays import Array
+from runner.formula.calls import bound
+from runner.formula.program import evaluate
+
+# Beyond this many values, the estimates are as good as normal.
+_MOST_VALUES = 1000
+_REFITS, _PROPOSALS, _PROPOSAL_DF, _PROPOSAL_WIDTH = 300, 8000, 4, 1.3
+
+
+@dataclass(frozen=True)
+class FittedLaw:
+    parameter: Parameter
+    values: Array
+    arguments: dict[str, float]
+
+    @property
+    def family(self) -> str:
+        return str(self.parameter.dist)
+
+    @property
+    def untruncated(self) -> Distribution:
+        return make_distribution(self.family, self.arguments)
+
+    def _refitted(self, random: np.random.Generator) -> Array:
+        """A parametric bootstrap, by argument and refit."""
+        size, centre = min(self.values.size, _MOST_VALUES), np.array([*self.arguments.values()])
+        samples = self.untruncated.draw(random, _REFITS * size).reshape(_REFITS, size) * 1.0
+        found = maximum_likelihood(self.family).fit(samples)
+        found = found[:, np.isfinite(found).all(axis=0)]
+        return centre[:, None] + (found - centre[:, None]) * np.sqrt(size / self.values.size)
+
+    def _log_likelihoods(self, points: Array) -> Array:
+        density = bound(str(maximum_likelihood(self.family).family.log_density))
+        distinct, counts = np.unique(self.values, return_counts=True)
+        parts = [
+            evaluate(
+                density, {"x": distinct, **dict(zip(self.arguments, part[:, :, None], strict=True))}
+            )
+            @ counts
+            for part in np.array_split(points, 16, axis=1)
+        ]
+        return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+    def _points(self, random: np.random.Generator, count: int) -> Array:
+        """In proportion to their likelihood, which leans as a tail's profile interval does."""
+        cloud = self._refitted(random)
+        if (
+            self.values.size > _MOST_VALUES
+            or not maximum_likelihood(self.family).family.log_density
+        ):
+            return cloud[:, np.arange(count) % cloud.shape[1]]
+        # A few wild refits must not set the scale.
+        cloud = np.clip(cloud.T, *np.quantile(cloud, [0.02, 0.98], axis=1)).T
+        shifts = random.standard_normal((len(cloud), _PROPOSALS))
+        shifts /= np.sqrt(random.chisquare(_PROPOSAL_DF, _PROPOSALS) / _PROPOSAL_DF)
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(cloud)) + 1e-300 * np.eye(len(cloud)))
+        points = np.array([*self.arguments.values()])[:, None] + _PROPOSAL_WIDTH * root @ shifts
+        spread = np.log1p((shifts**2).sum(axis=0) / _PROPOSAL_DF)
+        logs = self._log_likelihoods(points) + (_PROPOSAL_DF + len(cloud)) / 2 * spread
+        totals = np.exp(logs - logs.max()).cumsum()
+        return points[:, np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]
+
+    def plausible(self, random: np.random.Generator, count: int) -> list[Distribution | None]:
+        """None stands for arguments that the family does not allow."""
+        laws: list[Distribution | None] = []
+        for point in random.permutation(self._points(random, count).T):
+            arguments = dict(zip(self.arguments, point.tolist(), strict=True))
+            try:
+                laws.append(
+                    make_distribution(
+                        self.family, arguments, self.parameter.min, self.parameter.max
+                    )
+                )
+            except InputError:
+                laws.append(None)
+        return laws
