@@ -1,6 +1,6 @@
 """Measure how often nominal 95% intervals cover the truth.
 
-python -m benchmarks.coverage bootstrap|fit|noise|verdicts|simulate|chain [--data-sets N] [--only T]
+python -m benchmarks.coverage STUDY [--data-sets 2000] [--only TEXT]
 """
 
 import argparse
@@ -23,7 +23,7 @@ def _trials(study: str, name: str, peers: bool, numbers: range) -> list[dict[str
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument(
-        "study", choices=["bootstrap", "fit", "noise", "verdicts", "simulate", "chain"]
+        "study", choices=["bootstrap", "fit", "noise", "verdicts", "held_out", "simulate", "chain"]
     )
     parser.add_argument("--data-sets", type=int, default=2000)
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")

@@ -30,7 +30,7 @@ SHAPE = Check("shape", "The curve's shape is determined, and follows its convent
 
 SCATTER = Check("scatter", "The scatter is no larger than the interval allows for.", 1e-3)
 LACK_OF_FIT = Check("lack_of_fit", "The residuals show no misfit.", 0.02)
-RELATED_ROWS = Check("related_rows", "No unused column marks rows that belong together.", 0.02)
+RELATED_ROWS = Check("related_rows", "No unused column marks rows that belong together.", 0.03)
 SERIAL = Check("serial", "Neighbouring rows are no more alike than is allowed for.", 1e-3)
 SHARING = Check("sharing", "The groups agree in the parameters that they share.", 0.01)
 PARALLEL = Check("parallel", "The curve is parallel to the reference's.", 0.02)

@@ -17,6 +17,9 @@ from runner.optimize.orthogonal import eliminated
 
 # A number is cautioned if allowing for the column would lengthen its interval by this factor.
 _NOTABLE_LENGTHENING = 1.1
+_MOST_PARAMETERS = 6
+# The tests of one column overlap so far that each is worth about this share of a separate one.
+_OVERLAP = 0.5
 
 
 class _Suspect(NamedTuple):
@@ -46,12 +49,12 @@ def _chance_with_own(found: Standardised, codes: Array, columns: list[Array]) ->
 
 
 def _chance(found: Standardised, codes: Array) -> Array:
-    """Labels may differ by a shift, by a factor, or in all the curve's parameters."""
-    size = found.weight * found.uncertainty.fit.fitted
-    ways = [[found.weight], [np.nan_to_num(size)], found.basis.columns]
+    """Labels may differ by a shift, by a factor, in one parameter, or in all of them."""
+    size = np.nan_to_num(found.weight * found.uncertainty.fit.fitted)
+    single = [found.weight, size, *found.slopes[:_MOST_PARAMETERS]]
+    ways = [[column] for column in single] + [found.slopes[:_MOST_PARAMETERS]]
     chances = np.array([_chance_with_own(found, codes, columns) for columns in ways])
-    # The three tests overlap so far that they are worth about two.
-    return 2 * np.fmin.reduce(chances)
+    return _OVERLAP * len(ways) * np.fmin.reduce(chances)
 
 
 def _suspects(model: StatisticalModel, found: Standardised) -> list[_Suspect]:

@@ -22,8 +22,9 @@ _SLOW = (0.98, 0.99, 0.995, 0.998, 0.9995)
 # Each process has a prior, two autoregressive roots, and a share of its variance that is white.
 _FAMILIES = (
     (0.35, [(0.0, 0.0, 0.0)]),
-    (0.4, [(root, 0.0, 0.0) for root in (*_PERSISTENCES, *_SLOW)]),
-    (0.15, list(product((0.7, 0.85, 0.93, 0.97, 0.99, 0.997), [0.0], (0.15, 0.4, 0.7, 0.9)))),
+    (0.44, [(root, 0.0, 0.0) for root in _PERSISTENCES]),
+    (0.04, [(root, 0.0, 0.0) for root in _SLOW]),
+    (0.07, list(product((0.7, 0.85, 0.93, 0.97, 0.99, 0.997), [0.0], (0.15, 0.4, 0.7, 0.9)))),
     (0.04, [(root, root, 0.0) for root in (0.3, 0.5, 0.7, 0.85)]),
     (
         0.06,
@@ -36,12 +37,14 @@ _FAMILIES = (
 _PRIORS = np.array([prior / len(members) for prior, members in _FAMILIES for _ in members])
 _FIRST, _SECOND, _WHITE = np.array([each for _, members in _FAMILIES for each in members]).T
 # A process is left out if it would forget its past fewer times than this within the series.
-_LEAST_TURNOVERS = 2.5
+_LEAST_TURNOVERS = 4
 # In a long series the spectra are only a guide. Each octave, from this many frequencies on, is
 # rescaled to its own squares, against which the spectrum counts as the second number of values.
 _FIRST_BAND, _TRUST = 48, 10
 # Frequencies within this ratio share one value of the spectrum.
 _BIN_RATIO = 1.02
+# The processes' disagreement costs at most as much as having only 5 degrees of freedom.
+_MOST_LOSS = 1 / 5
 
 
 def _spectra(frequencies: Array) -> Array:
@@ -94,7 +97,8 @@ def _of_equal_series(basis: Array, values: Array, deviations: Array) -> tuple[Ar
 class SerialErrors:
     """The last axis is the curve."""
 
-    # The covariance of the basis's scores by process (third axis), and each process's chance.
+    # The covariance of the basis's scores: the one to use, and by process (third axis).
+    meat: Array
     meats: Array
     chances: Array
     # The residuals' autocorrelation from one row to the next.
@@ -121,22 +125,23 @@ class SerialErrors:
             own = own[usable]
             excess[..., own] = meats[..., usable] - independent[..., own]
             chances[:, own] = found[:, usable]
+        # A plain mean would be ruled by the few slowest processes. This one is about geometric.
+        weights = chances / np.sqrt(np.trace(excess + independent) + 1e-300)
+        weights /= weights.sum(axis=0)
         if residuals.common:
             # What the curves share gets each one's mean contribution, whatever the process.
             block = (slice(-residuals.common, None),) * 2
-            own = np.einsum("ijkg,kg->ijg", excess[block], chances)[:, :, None]
+            own = np.einsum("ijkg,kg->ijg", excess[block], weights)[:, :, None]
             excess[block] += residuals.pooled(own) - own
         standard = values / deviations
+        meats = np.eye(len(basis))[:, :, None, None] * residuals.variance + excess
         return cls(
-            np.eye(len(basis))[:, :, None, None] * residuals.variance + excess,
+            np.einsum("ijkg,kg->ijg", meats, weights),
+            meats,
             chances,
             np.nan_to_num((standard[1:] * standard[:-1]).sum(axis=0) / (standard**2).sum(axis=0)),
             rows,
         )
-
-    @property
-    def meat(self) -> Array:
-        return np.einsum("ijkg,kg->ijg", self.meats, self.chances)
 
     def inverse_dof(self, loadings: Array, curves: Array | slice) -> Array:
         """What a quantity loses by the processes' disagreement on its variance."""
@@ -144,5 +149,6 @@ class SerialErrors:
         logs = np.log(np.einsum("ij...g,ijkg->k...g", pairs, self.meats[..., curves]))
         mean, square = (np.einsum("k...g,kg->...g", each, chances) for each in (logs, logs**2))
         from_band = np.where(self.rows[curves] > 2 * _FIRST_BAND, 1 / (_FIRST_BAND + _TRUST), 0)
-        # A quarter, for the reason that Scatter.inverse_dof gives.
-        return np.nan_to_num(np.clip((square - mean**2) / 4 + from_band, 0, 0.25)).round(3)
+        # A variance on v degrees of freedom has a logarithm of variance 2/v. Half of this loss
+        # gave coverage nearest to nominal.
+        return np.nan_to_num(np.clip((square - mean**2) / 4 + from_band, 0, _MOST_LOSS)).round(3)

@@ -31,12 +31,16 @@ class Standardised:
         return np.nan_to_num(self._factor * self.uncertainty.scoring.root_weight)
 
     @cached_property
-    def basis(self) -> Basis:
-        """The ways in which the curve can follow the data."""
-        curve = len(self.uncertainty.fit.layout) - len(self.uncertainty.fit.layout.of_noise)
-        return Basis(
-            list(self.uncertainty.scoring.jacobian[:curve, : len(self._factor)] * self._factor)
+    def slopes(self) -> list[Array]:
+        """In each of the curve's parameters."""
+        layout, jacobian = self.uncertainty.fit.layout, self.uncertainty.scoring.jacobian
+        return list(
+            jacobian[: len(layout) - len(layout.of_noise), : len(self._factor)] * self._factor
         )
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.slopes)
 
     @cached_property
     def residuals(self) -> Array:

@@ -16,6 +16,8 @@ from runner.formula.program import evaluate
 # Beyond this many values, the estimates are as good as normal.
 _MOST_VALUES = 1000
 _REFITS, _PROPOSALS, _PROPOSAL_DF, _PROPOSAL_WIDTH = 300, 8000, 4, 1.3
+# These arguments are taken as flat in the logarithm, and the rest as flat.
+_SIZES = ("sd", "sigma_log", "scale", "rate", "theta")
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class FittedLaw:
         points = np.array([*self.arguments.values()])[:, None] + _PROPOSAL_WIDTH * root @ shifts
         spread = np.log1p((shifts**2).sum(axis=0) / _PROPOSAL_DF)
         logs = self._log_likelihoods(points) + (_PROPOSAL_DF + len(cloud)) / 2 * spread
+        sizes = [row for name, row in zip(self.arguments, points, strict=True) if name in _SIZES]
+        logs -= np.log(np.abs(sizes)).sum(axis=0)
         totals = np.exp(logs - logs.max()).cumsum()
         return points[:, np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]
 
