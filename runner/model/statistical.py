@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,8 @@ class StatisticalModel:
     quantities: tuple[Quantity, ...]
     # The residual SD of each response, if least squares weights them by it.
     response_errors: tuple[float, ...] = ()
+    # For some parameters: the formula of the others that they are searched round, in place of 0.
+    search_centres: Mapping[str, Node] = field(default_factory=dict)
 
     @property
     def table(self) -> Table:

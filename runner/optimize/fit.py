@@ -201,14 +201,16 @@ def _on_the_better_scale(
 ) -> tuple[StatisticalModel, list[Fit]]:
     """A factor such as 1e78 can only be found, and bounded, as its logarithm."""
     fits = Optimizer(model, settings).fit_all(executor)
-    if not (names := factors_of_exponentials(model)):
+    if not (centres := factors_of_exponentials(model)):
         return model, fits
-    logged = on_log_scale(model, names)
+    logged = on_log_scale(model, centres)
     others = Optimizer(logged, settings).fit_all(executor)
     plain, cost = (
         np.concatenate([fit.solution.best.cost for fit in each]) for each in (fits, others)
     )
-    sizes = np.concatenate([fit.point[list(model.layout.places(names))] for fit in others], axis=1)
+    sizes = np.concatenate(
+        [fit.point[list(model.layout.places(centres))] for fit in others], axis=1
+    )
     slack = 1e-6 * np.abs(cost)
     is_needed = (cost < plain - slack).any() or np.abs(sizes).max() > _VAST_LOGARITHM
     return (logged, others) if is_needed and (cost <= plain + slack).all() else (model, fits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from runner.execution import Block
 from runner.execution.arrays import Array, Values
-from runner.formula.program import Program
+from runner.formula.program import Program, evaluate
 from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import is_internal, variable, walk
+from runner.formula.tree import Node, is_internal, variable, walk
 from runner.model.layout import ParameterLayout
 from runner.model.observations import Observations
 from runner.model.statistical import StatisticalModel
@@ -37,6 +38,7 @@ class SearchBox:
     magnitudes: Array
     span: Array
     conventions: Conventions
+    centres: Mapping[str, Node]
 
     def take(self, members: Array) -> SearchBox:
         arrays = ("low", "high", "magnitudes", "span")
@@ -75,6 +77,9 @@ class SearchBox:
                 point[index] = low + share * (high - low) if logged else _spread(low, high, share)
             else:
                 point[index] = self._anywhere(index, share)
+        for index in searched:
+            if centre := self.centres.get(self.layout.names[index]):
+                point[index] += evaluate(centre, self.layout.values(point))
         return self.layout.clipped(point)
 
     def _anywhere(self, index: int, share: Array) -> Array:
@@ -188,4 +193,5 @@ def search_box_of(model: StatisticalModel, groups: Array, mirror: bool = True) -
         magnitudes=magnitudes,
         span=span,
         conventions=conventions,
+        centres=model.search_centres,
     )

@@ -98,9 +98,9 @@ class Parallelism:
 
     def judge(self, ratio: Estimate, groups: Array) -> None:
         check, chance, is_opposite = checks.PARALLEL, self.chance[groups], self.is_opposite[groups]
-        ratio.caution(
+        ratio.withhold(
             check,
-            "One curve rises and the other falls, so they are not parallel and this is no "
+            "One curve rises and the other falls, so they are not parallel and have no "
             "potency ratio.",
             is_opposite,
         )
@@ -109,7 +109,5 @@ class Parallelism:
             "depends on the response at which it is taken."
             for each in chance
         ]
-        ratio.caution(
-            check, np.array(notes, dtype=object), (chance < check.threshold) & ~is_opposite
-        )
+        ratio.caution(check, np.array(notes, dtype=object), (chance < check.threshold))
         ratio.could_not(check, "The slopes are fixed, or not determined.", np.isnan(chance))
