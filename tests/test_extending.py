@@ -11,6 +11,9 @@ from runner.formula.functions import FUNCTIONS, Function
 from runner.formula.reducers import REDUCERS, Reducer
 from runner.methods.bootstrap.scheme import SCHEMES, Scheme, scheme
 from runner.model.library import LIBRARY, Curve
+from runner.results.checklist import Check
+from runner.results.findings import Estimate
+from runner.results.rows import EstimateRows
 from tests.helpers import METHODS, agrees, bootstrap, fit, free, only, rows, simulate
 
 X = np.linspace(1, 5, 40)
@@ -88,3 +91,12 @@ def test_a_likelihood(method):
     assert list(found["estimate"][:2]) == approx(
         stats.logistic.fit(Y), rel=0.05 if method == "mcmc" else 1e-4
     )
+
+
+def test_a_check():
+    positive_sign = Check("sign", "It is above zero.")
+    estimate, collected = Estimate("m", [1.0, -1.0]), EstimateRows(np.array(["a", "b"], object))
+    estimate.caution(positive_sign, "It is negative.", estimate.estimate < 0)
+    collected.add([estimate], np.arange(2))
+    assert list(collected.table()["verdict"]) == ["ok", "caution"]
+    assert list(collected.checks()["detail"]) == ["It is above zero.", "It is negative."]

@@ -1,6 +1,7 @@
 # How does blood pressure rise with the dose of phenylbiguanide in five rabbits?
 #   python -m runner experiment=hill
-# The rows are treated as independent. To generalise to other animals, add cluster=Animal.
+# The run cautions that each animal's rows are alike. To generalise to other animals, add
+# cluster=Animal; for just these five, cluster=none.
 question: How does blood pressure rise with the dose of phenylbiguanide?
 method: fit
 data: ../../experiments/rabbits.csv

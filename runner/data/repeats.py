@@ -39,6 +39,15 @@ def _follows_from(labels: Array, response: Array) -> bool:
     return np.count_nonzero(np.diff(ordered)) + 1 == _count(labels)
 
 
+def _restates(units: Array, groups: Array, cells: Array) -> bool:
+    """Whether the labels only recode the predictors, or cut them into ranges."""
+    places = _combined(groups, cells)
+    if _count(places) < _count(_combined(places, units)):
+        return False
+    runs = np.count_nonzero(np.diff(units[np.lexsort((cells, groups))])) + 1
+    return 2 * _count(places) <= len(places) or runs < _MOST_RUNS * _count(units)
+
+
 def _is_by_design(units: Array, groups: Array, cells: Array, positions: Array) -> bool:
     in_file = units[np.lexsort((positions, groups))]
     if np.count_nonzero(np.diff(in_file)) + 1 < _MOST_RUNS * _count(units):
@@ -75,8 +84,8 @@ def repeat_marks(
         units, places = _combined(groups, codes), _combined(groups, cells)
         if not _count(groups) < _count(units) <= len(units) / 2:
             continue
-        if _count(places) == _count(_combined(places, codes)):
-            continue  # it only restates the predictors
+        if _restates(units, groups, cells):
+            continue
         is_named = _UNITS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
         are_identifiers = not is_numeric_dtype(column) and codes.max() + 1 >= _LEAST_IDENTIFIERS
         if is_named or (

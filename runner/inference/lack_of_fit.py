@@ -1,5 +1,6 @@
 """Whether the curve misses the data by more than their noise."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from runner.formula.tree import is_internal
 from runner.inference import checks
 from runner.inference.covariance import renumbered, totals_by_code
 from runner.inference.estimates import Inference
+from runner.inference.scatter import estimate_scatter
 from runner.inference.standardised import Standardised
 from runner.model.statistical import StatisticalModel
 from runner.optimize.orthogonal import Basis, dot
@@ -27,31 +29,48 @@ class _Gain(NamedTuple):
 
     squares: Array
     terms: Array
+    # By row and curve: the residuals that they leave, and each row's leverage with them.
+    left: Array
+    leverage: Array
 
 
 def _between_replicates(found: Standardised) -> _Gain:
     weights = totals_by_code(found.cells, found.weight**2)
     totals = totals_by_code(found.cells, found.weight * found.residuals)
-    squares = np.divide(totals**2, weights, out=np.zeros(weights.shape), where=weights > 0)
-    return _Gain(squares.sum(axis=0), np.count_nonzero(weights, axis=0) - found.rank)
+    inverse = np.divide(1, weights, out=np.zeros(weights.shape), where=weights > 0)
+    means, shares = (
+        np.take_along_axis(each, found.cells, 0) for each in (totals * inverse, inverse)
+    )
+    return _Gain(
+        dot(totals, totals * inverse),
+        np.count_nonzero(weights, axis=0) - found.rank,
+        found.residuals - found.weight * means,
+        found.weight**2 * shares,
+    )
 
 
 def _wave(ranks: Array, half_turns: Array | int) -> Array:
     return np.cos(np.pi * half_turns * (ranks + 0.5) / (ranks.max(axis=0) + 1))
 
 
-def _in_a_pattern(found: Standardised) -> _Gain:
-    """The slowest waves that the curve cannot follow: with p parameters, p half turns or more."""
+def _waves(found: Standardised) -> list[Array]:
+    """The slowest that the curve cannot follow: with p parameters, p half turns or more."""
     numeric = [values for name, values in found.predictors.items() if not is_internal(name)]
-    if len(numeric) == 1 or not found.predictors:
-        first = len(found.basis.columns)
-        waves = [_wave(found.cells, first + step) for step in range(_MOST_WAVES)]
-    else:
-        orders = [found.uncertainty.fit.fitted, *numeric][:_MOST_ORDERS]
-        ranks = [
-            renumbered(np.broadcast_to(each, found.weight.shape)).astype(int) for each in orders
-        ]
-        waves = [_wave(each, half_turns) for half_turns in (2, 3) for each in ranks]
+    if len(numeric) <= 1:
+        return [_wave(found.cells, len(found.slopes) + step) for step in range(_MOST_WAVES)]
+    ranks = [renumbered(np.broadcast_to(x, found.weight.shape)) for x in numeric[:_MOST_ORDERS]]
+    return [_wave(each.astype(int), half_turns) for half_turns in (2, 3) for each in ranks]
+
+
+def _powers(found: Standardised) -> list[Array]:
+    """Of the fitted value (Ramsey, 1969). They see a misfit where a few rows hold the signal."""
+    fitted = found.uncertainty.fit.fitted
+    place = np.nan_to_num(2 * (fitted - fitted.min(axis=0)) / np.ptp(fitted, axis=0) - 1)
+    square = place * place
+    return [square, square * place, square * square]
+
+
+def _with_terms(found: Standardised, waves: list[Array]) -> _Gain:
     most = np.maximum((found.rows - found.rank) // 3, 1)
     further = Basis()
     for number, wave in enumerate(waves[: most.max()]):
@@ -59,7 +78,55 @@ def _in_a_pattern(found: Standardised) -> _Gain:
         rest = further.project(found.basis.project(column)[1])[1]
         further.add(rest * (dot(rest, rest) > 1e-12 * dot(column, column)))
     left = further.project(found.residuals)[1]
-    return _Gain(found.squares - dot(left, left), np.count_nonzero(further.squares, axis=0))
+    leverage = sum(
+        column**2 * inverse
+        for basis in (found.basis, further)
+        for column, inverse in zip(basis.columns, basis.inverse_squares, strict=True)
+    )
+    terms = np.count_nonzero(further.squares, axis=0)
+    return _Gain(found.squares - dot(left, left), terms, left, np.asarray(leverage))
+
+
+def _chosen(where: Array, first: _Gain, second: _Gain) -> _Gain:
+    return _Gain(*(np.where(where, *pair) for pair in zip(first, second, strict=True)))
+
+
+def _best_gain(found: Standardised) -> tuple[_Gain, Array]:
+    """And in which curves it is that between replicates."""
+    gain = _between_replicates(found)
+    replicates = found.rows - found.rank - gain.terms
+    by_replicates = (replicates >= _LEAST_REPLICATES) & (gain.terms <= _MOST_CELLS)
+    if by_replicates.all():
+        return gain, by_replicates
+    waves, powers = (_with_terms(found, terms(found)) for terms in (_waves, _powers))
+    first, second = (np.nan_to_num(found.chance(*each[:2]), nan=2.0) for each in (waves, powers))
+    return _chosen(by_replicates, gain, _chosen(first <= second, waves, powers)), by_replicates
+
+
+def _without_misfit_in_the_variances(found: Standardised) -> Standardised:
+    """Misfit passes for unequal scatter and hides behind it, so weigh what the terms leave."""
+    uncertainty = found.uncertainty
+    if uncertainty.scatter is None or uncertainty.residuals.is_known:
+        return found
+    curves = np.flatnonzero(uncertainty.scatter.shares[0] < 1)
+    if not curves.size:
+        return found
+    plain = Standardised(uncertainty, 1.0)
+    gain, own = _best_gain(plain)[0], uncertainty.residuals.take(curves)
+    free = np.clip(1 - gain.leverage[:, curves], 1e-9, 1)
+    rest = replace(
+        own,
+        values=gain.left[:, curves] / np.sqrt(free),
+        basis=np.zeros_like(own.basis[:1]),
+        common=0,
+        informative=own.informative * free,
+        variance=plain.variance_left(gain.squares, gain.terms)[curves],
+    )
+    variances = np.array(found.variances)
+    refound = estimate_scatter(rest, uncertainty.shapes).variance(rest.rows) / rest.variance
+    # Alone, those would raise false alarms in up to 9% of curves with a constant CV.
+    variances[:, curves] = np.sqrt(refound * variances[:, curves])
+    return Standardised(uncertainty, variances)
 
 
 def _clusters_lie_within_cells(found: Standardised, codes: Array | None) -> Array:
@@ -75,18 +142,19 @@ def judge_lack_of_fit(
     model: StatisticalModel, found: Standardised, inferences: list[Inference]
 ) -> None:
     uncertainty, check = found.uncertainty, checks.LACK_OF_FIT
-    gain = _between_replicates(found)
-    replicates = found.rows - found.rank - gain.terms
-    by_replicates = (replicates >= _LEAST_REPLICATES) & (gain.terms <= _MOST_CELLS)
-    if not by_replicates.all():
-        gain = _Gain(*map(np.where, [by_replicates] * 2, gain, _in_a_pattern(found)))
-    chance, why_not = found.chance(*gain), "There are too few distinct rows beyond the parameters."
+    found = _without_misfit_in_the_variances(found)
+    gain, by_replicates = _best_gain(found)
+    chance, why_not = (
+        found.chance(gain.squares, gain.terms),
+        "There are too few distinct rows beyond the parameters.",
+    )
+    chance[~by_replicates] *= 2  # it is the better of two patterns
     if uncertainty.time is not None:
         chance[:], why_not = np.nan, "In a series, misfit cannot be told from slow wandering."
     elif (nested := _clusters_lie_within_cells(found, model.cluster)).any():
         chance[nested], why_not = np.nan, "Misfit cannot be told from differences between clusters."
 
-    variance = found.variance_left(*gain)
+    variance = found.variance_left(gain.squares, gain.terms)
     misfit = np.sqrt(np.maximum(gain.squares - gain.terms * variance, 0))
     curve = Basis([found.weight]).project(found.weight * uncertainty.fit.fitted)[1]
     is_faint = (misfit**2 < _OF_NOISE**2 * variance * found.rows) & (

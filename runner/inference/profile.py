@@ -173,6 +173,8 @@ class _Walk:
         inner, inner_tau, outer = self.estimate.copy(), np.zeros(size), np.full(size, np.inf)
         last, last_tau = inner.copy(), inner_tau.copy()
         guess, ends, states = inner + self.first_step, inner.copy(), np.full(size, OPEN)
+        # The last point that was outside, which `outer` forgets once the walk has passed it.
+        wall = outer.copy()
         start, per_tau = self.stretched(self.estimate), np.zeros(size)
         far = np.maximum(np.arcsinh(self.reach), start + 2)
         # An estimate that has already run off, with an error to match, has no bound on that side.
@@ -191,6 +193,7 @@ class _Walk:
             inner[moved], inner_tau[moved] = value[inside & ~stalled], tau[inside & ~stalled]
             points[:, moved] = new[:, inside & ~stalled]
             outer[going[~inside]] = np.maximum(value, inner[going])[~inside]
+            wall[going[~inside]] = outer[going[~inside]]
             outer[moved[inner[moved] >= outer[moved]]] = np.inf
             per_tau[going] = (value - last[going]) / (tau - last_tau[going])
             guess[going] = value + (1 - tau) * per_tau[going]
@@ -204,10 +207,11 @@ class _Walk:
             refined = arrived & (
                 np.abs(guess[going] - value) < 0.1 * (value - self.estimate[going])
             )
+            is_walled = stalled & (np.abs(wall[going] - value) < _STALLED * came)
             ends[going] = np.where(refined, guess[going], np.where(arrived, value, inner[going]))
             states[going] = np.select(
                 [
-                    arrived,
+                    arrived | is_walled,
                     unbounded,
                     stalled & np.isinf(high) & self._is_held_back(going, new),
                     np.isfinite(high),

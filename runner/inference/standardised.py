@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 from runner.formula.tree import is_internal
 from runner.inference.uncertainty import Uncertainty
 from runner.model.observations import RESPONSE
@@ -18,11 +18,17 @@ class Standardised:
     """Arrays are by row and curve. Each curve is taken by itself, whatever it shares."""
 
     uncertainty: Uncertainty
+    # Of each weighted residual, over the typical one.
+    variances: Values
+
+    @classmethod
+    def as_found(cls, uncertainty: Uncertainty) -> "Standardised":
+        return cls(uncertainty, uncertainty.row_variances / uncertainty.typical_variance)
 
     @cached_property
     def _factor(self) -> Array:
         found = self.uncertainty
-        relative = np.sqrt(found.typical_variance / found.row_variances)
+        relative = self.variances**-0.5
         return np.where(found.residuals.informative > 0, np.nan_to_num(relative, nan=1.0), 0.0)
 
     @cached_property

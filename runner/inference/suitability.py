@@ -79,7 +79,7 @@ def _judge_sharing(model: StatisticalModel, chance: float, inferences: list[Infe
 def judge_suitability(model: StatisticalModel, inferences: list[Inference], sharing: float) -> None:
     """`sharing` is the p value of the shared parameters against separate fits."""
     uncertainty = inferences[0].uncertainty
-    standardised = Standardised(uncertainty)
+    standardised = Standardised.as_found(uncertainty)
     _judge_sharing(model, sharing, inferences)
     judge_lack_of_fit(model, standardised, inferences)
     judge_related_rows(model, standardised, inferences)
