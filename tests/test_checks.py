@@ -83,6 +83,11 @@ class TestLackOfFit:
         found = only(fit(model, data, free(*"abc") if "z" in model else None))
         assert found["verdict"] == "caution" and "pattern" in found["note"]
 
+    def test_a_fast_phase_does_not_pass_for_noise_that_grows(self):
+        x = np.linspace(0, 12, 20)
+        data = {"x": x, "y": noisy(50 * np.exp(-0.3 * x) + 30 * np.exp(-2 * x), 1)}
+        assert outcome(fit("y = a*exp(-k*x)", data, free("a", "k")), "lack_of_fit") == {"failed"}
+
     def test_a_trivial_one_on_many_rows_is_only_a_note(self):
         x = np.linspace(0, 10, 100_000)
         found = rows(fit("y = line(x)", {"x": x, "y": noisy(2 * x + 0.01 * x**2, 1)}))
@@ -116,6 +121,11 @@ class TestRelatedRows:
         result = fit("y = hill(x)", animals, cluster=cluster, figures="none")
         assert rows(result).loc["ec50", "verdict"] == ("ok" if cluster else "caution")
         assert command("verify", result.save(tmp_path), cwd=tmp_path).returncode == 0
+
+    def test_subjects_that_were_each_read_at_other_times(self):
+        who, x = np.arange(60) % 10, np.random.default_rng(1).uniform(0, 10, 60)
+        result = fit("y = line(x)", {"id": who, "x": x, "y": noisy(x + who, 1)})
+        assert outcome(result, "related_rows") == {"failed"}
 
     def test_a_mean_over_sites(self):
         site = np.tile(np.arange(8), 6)
@@ -223,6 +233,16 @@ class TestSimulation:
         law = {"v": {"dist": "normal", "column": "x"}}
         found = only(simulate("mean(v)", law, data={"columns": {"x": x}}))
         assert ends(found) == approx(tuple(stats.ttest_1samp(x, 0).confidence_interval()), abs=0.2)
+
+    @pytest.mark.parametrize("family", ["gamma", "student_t", "weibull"])
+    def test_arguments_that_the_data_hardly_separate(self, family):
+        x = noisy(np.full(60, 50.0))
+        found = only(
+            simulate(
+                "median(v)", {"v": {"dist": family, "column": "x"}}, data={"columns": {"x": x}}
+            )
+        )
+        assert np.ptp(ends(found)) == approx(4 * stats.sem(x), rel=0.35)
 
     def test_a_law_that_fits_badly(self):
         data = {"columns": {"x": 1 + np.random.default_rng(0).pareto(1.5, 500)}}

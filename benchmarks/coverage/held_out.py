@@ -6,129 +6,142 @@ from scipy import signal, stats
 
 from benchmarks.coverage.verdicts import (
     BOOTSTRAP,
+    DECAY,
+    DOSES,
     HILL,
+    HOURS,
     LINE,
     MCMC,
     MEAN,
+    SATURATION,
+    SUBSTRATE,
     TRIPLICATES,
     Process,
     Random,
     before_and_after,
+    decaying,
     hill,
     law,
     noisy,
     series,
+    sites,
     step,
     trend,
 )
 
-SUBSTRATE, HOURS = np.repeat([0.5, 1, 2, 4, 8, 16, 32], 2), np.linspace(0, 12, 20)
-DECAY = {"model": "y = a*exp(-k*x)", "parameters": {"a": "free", "k": [0.01, 5]}}
-SATURATION, TANKS = {"model": "y = michaelis_menten(x)"}, np.repeat([1, 2, 4, 8, 16, 32], 3)
-QUANTAL = HILL | {"likelihood": "binomial", "trials": 20, "parameters": {"bottom": 0, "top": 1}}
+DUPLICATES, WEEKS, TANKS = np.repeat(DOSES, 2), np.arange(16.0), np.repeat(2.0 ** np.arange(7), 2)
+GROWTH, POWER = {"model": "y = logistic_growth(x)"}, {"model": "y = power_law(x)"}
+QUANTAL = HILL | {"likelihood": "binomial", "trials": 15, "parameters": {"bottom": 0, "top": 1}}
+SIZES = np.geomspace(1, 200, 25)
 
 
-def saturating(x):
-    return 10 * x / (4 + x)
+def growing(x):
+    return 80 / (1 + np.exp(-0.7 * (x - 7)))
 
 
-def decaying(x):
-    return 50 * np.exp(-0.3 * x)
+def plates(random: Random) -> dict:
+    x, plate = np.tile(DUPLICATES, 3), np.repeat([1, 2, 3], DUPLICATES.size)
+    return {"plate": plate, "x": x, "y": random.normal(hill(x) + random.normal(0, 6, 4)[plate], 3)}
 
 
-def days(random: Random) -> dict:
-    x, day = np.tile(SUBSTRATE, 4), np.repeat(list("ABCD"), SUBSTRATE.size)
-    activity = np.repeat(random.normal(1, 0.1, 4), SUBSTRATE.size)
-    return {"day": day, "x": x, "y": random.normal(activity * saturating(x), 0.3)}
+def mice(random: Random) -> dict:
+    x, mouse = np.tile(HOURS[::3], 8), np.repeat(np.arange(8), HOURS[::3].size)
+    rates = random.normal(0.3, 0.06, 8)[mouse]
+    return {"mouse": mouse, "x": x, "y": random.normal(50 * np.exp(-rates * x), 1.5)}
 
 
-def patients(random: Random) -> dict:
-    who, x = random.permutation(np.repeat(np.arange(10), 6)), random.uniform(0, 10, 60)
-    y = random.normal(5, 1, 10)[who] + random.normal(2, 0.3, 10)[who] * x
-    return {"patient": who, "x": x, "y": random.normal(y, 1)}
+def schools(random: Random) -> dict:
+    school = random.integers(15, size=150)
+    x = random.normal(0, 1, 15)[school] + random.standard_normal(150)
+    y = x + random.normal(0, 1, 15)[school] + random.standard_normal(150)
+    return {"where": [f"school {each}" for each in school], "x": x, "y": y}
 
 
-def monthly(random: Random) -> dict:
-    dates = pd.date_range("2005-01-01", periods=180, freq="MS")
-    shocks = signal.lfilter([1, 0.4], [1, -0.6], random.standard_t(5, 400))[-180:]
-    return {"x": dates, "y": 0.3 * np.arange(180) / 12 + shocks}
+def daily(random: Random) -> dict:
+    shocks = signal.lfilter([1], [1, -0.9], random.gamma(2, size=1000) - 2)[-730:]
+    y = 2 * np.arange(730) / 365.25 + shocks + random.normal(0, 2, 730)
+    return {"x": pd.date_range("2020-01-01", periods=730), "y": y}
 
 
-def seasons(random: Random) -> dict:
-    x = np.arange(120)
-    return {"x": x, "y": 0.05 * x + 2 * np.sin(np.pi * x / 6) + series(random, 120, 0.5)}
+def fading(random: Random) -> dict:
+    x = np.linspace(0, 12, 90)
+    return {"x": x, "y": decaying(x) + series(random, 90, 0.7)}
 
 
-def survey(random: Random) -> dict:
-    x, sex = random.gamma(2, 3, 300), random.choice(["f", "m"], 300)
-    return {"sex": sex, "x": x, "y": 1 + 0.5 * x + random.gamma(2, 1 + x / 10) - 2 - x / 5}
+def spiked(random: Random) -> dict:
+    y = random.normal(decaying(HOURS), 1)
+    y[random.integers(HOURS.size)] += 10
+    return {"x": HOURS, "y": y}
+
+
+def counted(random: Random) -> dict:
+    return {"x": WEEKS, "y": random.poisson(growing(WEEKS))}
 
 
 CASES = {
-    "Clean: Michaelis-Menten, duplicates": Process(
-        noisy(SUBSTRATE, saturating, 0.3), SATURATION, "km", 4
+    "Clean: logistic growth, 16 weeks": Process(noisy(WEEKS, growing, 2), GROWTH, "rate", 0.7),
+    "Clean: a power law, CV 12%": Process(
+        noisy(SIZES, lambda x: 3 * x**0.75, 0, 0.12), POWER, "exponent", 0.75
     ),
-    "Clean: decay, 20 times, CV 8%": Process(noisy(HOURS, decaying, 0.1, 0.08), DECAY, "k", 0.3),
-    "Clean: LC50, 18 tanks": Process(
-        lambda random: {"x": TANKS, "y": random.binomial(20, hill(TANKS, 6, 2, 1))},
-        QUANTAL,
+    "Clean: LC50, 14 tanks, MCMC": Process(
+        lambda random: {"x": TANKS, "y": random.binomial(15, hill(TANKS, 9, 1.5, 1))},
+        QUANTAL | MCMC,
         "ec50",
-        6,
+        9,
     ),
-    "Clean: a survey of 300, skewed": Process(survey, LINE, "slope", 0.5),
-    "Clean: counts, MCMC": Process(
-        lambda random: {"x": HOURS, "y": random.poisson(decaying(HOURS))},
-        DECAY | MCMC | {"likelihood": "poisson"},
-        "k",
-        0.3,
+    "Clean: growth of counts": Process(counted, GROWTH | {"likelihood": "poisson"}, "capacity", 80),
+    "Clean: a mean with an idle site column, bootstrap": Process(sites(10, 4, 0), MEAN, "m", 10),
+    "Clean: Michaelis-Menten, bootstrap": Process(
+        noisy(np.repeat(SUBSTRATE, 2), lambda x: 6 * x / (3 + x), 0.1, 0.05),
+        SATURATION | BOOTSTRAP,
+        "km",
+        3,
     ),
-    "Clean: a median of 40, bootstrap": Process(
-        lambda random: {"y": random.gamma(3, size=40)},
-        BOOTSTRAP | {"statistics": {"m": "median(y)"}},
-        "m",
-        stats.gamma.median(3),
-    ),
-    "Clean: Weibull law from 30 values": Process(
-        lambda random: {"y": 8 * random.weibull(2, 30)},
-        law("weibull", "prob(v > 12)"),
+    "Clean: lognormal law from 25 values": Process(
+        lambda random: {"y": random.lognormal(1, 0.7, 25)},
+        law("lognormal", "quantile(v, 0.95)"),
         "s",
-        np.exp(-2.25),
+        stats.lognorm.ppf(0.95, 0.7, scale=np.e),
     ),
-    "Few points: decay, 5": Process(noisy(HOURS[::4], decaying, 1.5), DECAY, "k", 0.3),
-    "Few points: a mean of 6, bootstrap": Process(
-        lambda random: {"y": random.gamma(4, size=6)}, MEAN, "m", 4
+    "Few points: a line of 4": Process(noisy(WEEKS[:4], lambda x: 3 * x, 0.5), LINE, "slope", 3),
+    "Few points: Michaelis-Menten, 7, MCMC": Process(
+        noisy(SUBSTRATE[::2], lambda x: 6 * x / (3 + x), 0.2), SATURATION | MCMC, "km", 3
     ),
-    "Wrong shape: substrate inhibition": Process(
-        noisy(SUBSTRATE, lambda x: 10 * x / (4 + x + x**2 / 40), 0.2), SATURATION, "km", 4
+    "Wrong shape: a decay to a plateau": Process(
+        noisy(HOURS, lambda x: 6 + decaying(x), 1), DECAY, "k", 0.3
     ),
-    "Wrong shape: two exponentials, MCMC": Process(
-        noisy(HOURS, lambda x: decaying(x) + 30 * np.exp(-2 * x), 1), DECAY | MCMC, "k", 0.3
+    "Wrong shape: a sigmoid for Michaelis-Menten": Process(
+        noisy(SUBSTRATE, lambda x: hill(x, 4, 1.7, 10), 0.25), SATURATION, "vmax", 10
     ),
-    "Wrong shape: an asymmetric curve, bootstrap": Process(
-        noisy(TRIPLICATES, lambda x: 100 / (1 + 15 * (15 / x) ** 3) ** 0.25, 2),
+    "Wrong shape: two sites for Hill, bootstrap": Process(
+        noisy(TRIPLICATES, lambda x: hill(x, 2, 1.5, 50) + hill(x, 200, 1.5, 50), 2),
         HILL | BOOTSTRAP,
-        "ec50",
-        15,
+        "top",
+        100,
     ),
-    "Wrong shape: a normal law for 200 lognormal values": Process(
-        lambda random: {"y": random.lognormal(0, 0.5, 200)},
-        law("normal", "quantile(v, 0.99)"),
+    "Wrong shape: a Gumbel law for 100 heavier values": Process(
+        lambda random: {"y": stats.genextreme.rvs(-0.35, 10, size=100, random_state=random)},
+        law("gumbel", "quantile(v, 0.99)"),
         "s",
-        stats.lognorm.ppf(0.99, 0.5),
+        stats.genextreme.ppf(0.99, -0.35, 10),
     ),
-    "Subjects: 4 days of differing activity": Process(days, SATURATION, "vmax", 10),
-    "Subjects: 10 patients' slopes, shuffled, bootstrap": Process(
-        patients, LINE | BOOTSTRAP, "slope", 2
+    "Subjects: 3 plates with offsets": Process(plates, HILL, "top", 100),
+    "Subjects: 8 mice with their own rates, MCMC": Process(mice, DECAY | MCMC, "k", 0.3),
+    "Subjects: 15 schools, shuffled": Process(schools, LINE, "slope", 1),
+    "Series: daily dates, skewed, with white noise": Process(daily, LINE, "slope", 2),
+    "Series: a decay with AR(1) 0.7 errors": Process(fading, DECAY | {"time": "x"}, "k", 0.3),
+    "Series: trend, AR(2), n 100, bootstrap": Process(
+        trend(100, 0.6, 0.3), LINE | BOOTSTRAP | {"time": "x"}, "slope", 0.05
     ),
-    "Series: monthly dates, ARMA with heavy tails": Process(monthly, LINE, "slope", 0.3),
-    "Series: a trend with seasons left out": Process(seasons, LINE | {"time": "x"}, "slope", 0.05),
-    "Series: trend, AR(1) 0.7, n 80, MCMC": Process(
-        trend(80, 0.7), LINE | MCMC | {"time": "x"}, "slope", 0.05
+    "Step: AR(1) 0.5, n 60, bootstrap": Process(step(60, 40, 0.5), before_and_after(40), "step", 2),
+    "Step: a line with a jump left out": Process(
+        lambda random: {"x": HOURS, "y": random.normal(HOURS + 5 * (HOURS > 7), 0.6)},
+        LINE,
+        "slope",
+        1,
     ),
-    "Step: AR(1) 0.6, n 150, bootstrap": Process(
-        step(150, 90, 0.6), before_and_after(90), "step", 2
+    "Skew: a gamma mean, n 12, bootstrap": Process(
+        lambda random: {"y": random.gamma(0.7, size=12)}, MEAN, "m", 0.7
     ),
-    "Outliers: a line with Student t(2) noise": Process(
-        lambda random: {"x": HOURS, "y": HOURS + random.standard_t(2, HOURS.size)}, LINE, "slope", 1
-    ),
+    "Outliers: a decay with one spike": Process(spiked, DECAY, "k", 0.3),
 }

@@ -99,6 +99,21 @@ def sites(count: int, size: int, between: float) -> Callable:
     }
 
 
+SUBSTRATE, HOURS = np.repeat([0.5, 1, 2, 4, 8, 16, 32], 2), np.linspace(0, 12, 20)
+DECAY = {"model": "y = a*exp(-k*x)", "parameters": {"a": "free", "k": [0.01, 5]}}
+SATURATION = {"model": "y = michaelis_menten(x)"}
+
+
+def decaying(x):
+    return 50 * np.exp(-0.3 * x)
+
+
+def patients(random: Random) -> dict:
+    who, x = random.permutation(np.repeat(np.arange(10), 6)), random.uniform(0, 10, 60)
+    y = random.normal(5, 1, 10)[who] + random.normal(2, 0.3, 10)[who] * x
+    return {"patient": who, "x": x, "y": random.normal(y, 1)}
+
+
 MEAN = BOOTSTRAP | {"statistics": {"m": "mean(y)"}}
 TEN = np.linspace(1, 10, 30)
 # These were at hand while the checks were written.
@@ -124,6 +139,15 @@ CASES = {
     ),
     "Wrong shape: a line through a saturating curve": Process(
         noisy(TEN, lambda x: 2 * x / (1 + x / 10), 0.3), LINE, "slope", 2
+    ),
+    "Wrong shape: substrate inhibition": Process(
+        noisy(SUBSTRATE, lambda x: 10 * x / (4 + x + x**2 / 40), 0.2), SATURATION, "km", 4
+    ),
+    "Wrong shape: two exponentials, MCMC": Process(
+        noisy(HOURS, lambda x: decaying(x) + 30 * np.exp(-2 * x), 1), DECAY | MCMC, "k", 0.3
+    ),
+    "Subjects: 10 patients' slopes, shuffled, bootstrap": Process(
+        patients, LINE | BOOTSTRAP, "slope", 2
     ),
     "Subjects: 5, whose EC50s differ": Process(subjects(5, log_ec50=0.4), HILL, "ec50", 15),
     "Subjects: 5, whose tops differ, MCMC": Process(subjects(5, top=10), HILL | MCMC, "top", 100),

@@ -22,6 +22,10 @@ _LEAST_IDENTIFIERS = 5
 _MOST_RUNS, _LEAST_FILLED = 1.5, 0.75
 
 
+def _is_named_as_a_unit(name: str) -> bool:
+    return bool(_UNITS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
 def _combined(*codes: Array) -> Array:
     combined = codes[0]
     for each in codes[1:]:
@@ -45,15 +49,13 @@ def _restates(units: Array, groups: Array, cells: Array) -> bool:
     if _count(places) < _count(_combined(places, units)):
         return False
     runs = np.count_nonzero(np.diff(units[np.lexsort((cells, groups))])) + 1
-    return 2 * _count(places) <= len(places) or runs < _MOST_RUNS * _count(units)
+    return bool(2 * _count(places) <= len(places) or runs < _MOST_RUNS * _count(units))
 
 
 def _is_by_design(units: Array, groups: Array, cells: Array, positions: Array) -> bool:
     in_file = units[np.lexsort((positions, groups))]
     if np.count_nonzero(np.diff(in_file)) + 1 < _MOST_RUNS * _count(units):
         return True
-    if _count(cells) == _count(groups):
-        return False
     filled = np.bincount(_combined(units, cells))
     possible = _count(units) * _count(cells) / _count(groups)
     return bool(np.count_nonzero(filled == np.median(filled)) >= _LEAST_FILLED * possible)
@@ -67,15 +69,16 @@ def repeat_marks(
     groups: Array,
     cells: Array,
     response: Array,
+    least_labels: int = 2,
 ) -> Iterator[tuple[str, Array]]:
     """Such columns' names, and their codes in the rows at `positions`.
 
-    Rows of one group that agree in all the predictors are one of `cells`.
+    Rows of one group that agree in all the predictors are one of `cells`. Columns that are
+    named as units come first; any other needs `least_labels`.
     """
     names = table.frame.columns
-    for name in [each for each in names[~names.duplicated(False)] if each not in used][
-        :_MOST_COLUMNS
-    ]:
+    unused = [each for each in names[~names.duplicated(False)] if each not in used]
+    for name in sorted(unused, key=_is_named_as_a_unit, reverse=True)[:_MOST_COLUMNS]:
         column = table.frame[name]
         sample = column.iloc[positions[:2000]]
         if 2 * sample.nunique() > len(sample) == len(positions) or sample.nunique() > 1900:
@@ -86,10 +89,10 @@ def repeat_marks(
             continue
         if _restates(units, groups, cells):
             continue
-        is_named = _UNITS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
         are_identifiers = not is_numeric_dtype(column) and codes.max() + 1 >= _LEAST_IDENTIFIERS
-        if is_named or (
-            (are_identifiers or _is_by_design(units, groups, places, positions))
+        if _is_named_as_a_unit(name) or (
+            codes.max() + 1 >= least_labels
+            and (are_identifiers or _is_by_design(units, groups, places, positions))
             and not _follows_from(codes, response)
         ):
             yield name, codes

@@ -56,7 +56,10 @@ def _special(name: str) -> Callable[..., Values]:
 
 
 def _polygamma(order: Values, x: Values) -> Values:
-    return _special("polygamma")(int(order), x) if order else _special("digamma")(x)
+    if not order:
+        return _special("digamma")(x)
+    # Below zero, SciPy takes about -x steps, and a wild trial step could keep it for hours.
+    return _special("polygamma")(int(order), np.where(x < -1e4, np.nan, x))
 
 
 def _phi(order: Values, z: Values) -> Values:

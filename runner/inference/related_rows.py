@@ -86,7 +86,7 @@ def judge_related_rows(
             each.suitability.could_not(check, "No unused column marks repeats of the curve.")
         return
     chances = np.array([each.chance for each in suspects])
-    culprit = np.nan_to_num(chances, nan=2.0).argmin(axis=0)
+    culprit = (chances * len(suspects) < check.threshold).argmax(axis=0)
     chance = np.fmin.reduce(chances) * len(suspects)
     for each in inferences:
         each.suitability.caution(check, "", False)

@@ -21,7 +21,7 @@ from runner.model.statistical import StatisticalModel
 from runner.optimize.fit import Fit
 from runner.optimize.levenberg import minimize
 from runner.optimize.orthogonal import dot
-from runner.results.checklist import PASSED, Check
+from runner.results.checklist import Check
 from runner.results.findings import NOT_ESTIMABLE
 
 # With no profile to say more, a plateau is withheld if the curve comes less of the way to it.
@@ -286,16 +286,18 @@ def _judge_minimum(each: Inference) -> None:
     plausible = elsewhere & (rival.cost < best.cost + uncertainty.allowed_excess)
     inside = fit.box.contains(fit.point)
     ruled_out = inside.sum(axis=0) > fit.box.contains(rival.point).sum(axis=0)
-    estimate.record(checks.SINGLE_MINIMUM, PASSED)
-    for curve in np.flatnonzero(plausible & (estimate.verdict != NOT_ESTIMABLE)):
-        note = f"A rival minimum at {other[curve]:.6g} fits about as well"
-        alone = np.arange(len(other)) == curve
-        if ruled_out[curve] or fit.box.is_started.any():
-            estimate.remark(f"{note}, away from your ranges or start.", alone)
-        else:
-            estimate.caution(
-                checks.SINGLE_MINIMUM, f"{note}. Narrow the ranges to choose one.", alone
-            )
+    plausible &= estimate.is_given
+    is_aside = ruled_out | fit.box.is_started.any()
+    endings = (". Narrow the ranges to choose one.", ", away from your ranges or start.")
+    notes = np.full(len(other), "", dtype=object)
+    notes[plausible] = [
+        f"A rival minimum at {value:.6g} fits about as well{endings[aside]}"
+        for value, aside in zip(
+            other[plausible].tolist(), is_aside[plausible].tolist(), strict=True
+        )
+    ]
+    estimate.remark(notes, plausible & is_aside)
+    estimate.caution(checks.SINGLE_MINIMUM, notes, plausible & ~is_aside)
     if quantity.is_parameter:
         left = ~inside[used[0]] & (estimate.verdict != NOT_ESTIMABLE)
         estimate.remark("The best fit lies outside the range that was given.", left)

@@ -34,6 +34,8 @@ class Outcomes(NamedTuple):
 
     def with_worse(self, other: "Outcomes") -> "Outcomes":
         worse = other.outcome > self.outcome
+        if not worse.any():
+            return self
         return Outcomes(*(np.where(worse, new, old) for old, new in zip(self, other, strict=True)))
 
 
@@ -56,10 +58,11 @@ def checks_table(parts: Sequence[tuple[Checklist, Array]], labels: Array) -> pd.
     outcome, detail = map(np.concatenate, zip(*(found for _, found, _ in entries), strict=True))
 
     pair = group * len(checks) + number
-    order = np.lexsort((-outcome, pair))
+    order = np.argsort(pair * len(OUTCOMES) - outcome, kind="stable")
     order = order[(np.diff(pair[order], prepend=pair.min() - 1) != 0) & (outcome[order] != NOT_RUN)]
     number, detail = number[order], detail[order]
-    claims = np.array([check.claim for check in checks], dtype=object)
+    own, wording = np.flatnonzero(detail != ""), number.copy()
+    wording[own] = len(checks) + np.arange(own.size)
 
     def texts(choices: Sequence[str] | Array, codes: Array) -> pd.Index:
         return pd.Index(choices, dtype=str).take(codes)
@@ -69,6 +72,6 @@ def checks_table(parts: Sequence[tuple[Checklist, Array]], labels: Array) -> pd.
             "group": texts(labels, group[order]),
             "check": texts([check.code for check in checks], number),
             "outcome": texts(OUTCOMES, outcome[order]),
-            "detail": pd.Index(np.where(detail == "", claims[number], detail), dtype=str),
+            "detail": texts([*(check.claim for check in checks), *detail[own]], wording),
         }
     )

@@ -26,6 +26,9 @@ from runner.model.problem import Problem
 from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
 from runner.model.scope import Scope, is_side
 
+# With no curve to repeat, a column of fewer labels is a trait, such as sex, and marks no units.
+_LEAST_SITES = 5
+
 
 @dataclass(frozen=True)
 class Design:
@@ -277,6 +280,7 @@ class StatisticSamples:
             groups=self.design.groups.codes[rows],
             cells=strata if arms is None else strata * (arms.max() + 1) + arms,
             response=next(iter(columns.values())),
+            least_labels=_LEAST_SITES,
         )
         return dict(marks)
 

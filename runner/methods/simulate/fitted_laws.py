@@ -15,9 +15,9 @@ from runner.formula.program import evaluate
 
 # Beyond this many values, the estimates are as good as normal.
 _MOST_VALUES = 1000
-_REFITS, _PROPOSALS, _PROPOSAL_DF, _PROPOSAL_WIDTH = 300, 8000, 4, 1.3
-# These arguments are taken as flat in the logarithm, and the rest as flat.
-_SIZES = ("sd", "sigma_log", "scale", "rate", "theta")
+_REFITS, _PROPOSALS, _PROPOSAL_DF, _PROPOSAL_WIDTH, _FARTHEST = 300, 8000, 4, 1.3, 6
+# With fewer effective proposals than this, the bootstrap's own refits are the better guide.
+_LEAST_EFFECTIVE = 100
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class FittedLaw:
         size, centre = min(self.values.size, _MOST_VALUES), np.array([*self.arguments.values()])
         samples = self.untruncated.draw(random, _REFITS * size).reshape(_REFITS, size) * 1.0
         found = maximum_likelihood(self.family).fit(samples)
-        found = found[:, np.isfinite(found).all(axis=0)]
+        found = np.hstack([centre[:, None], found[:, np.isfinite(found).all(axis=0)]])
         return centre[:, None] + (found - centre[:, None]) * np.sqrt(size / self.values.size)
 
     def _log_likelihoods(self, points: Array) -> Array:
@@ -54,25 +54,44 @@ class FittedLaw:
         ]
         return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
+    def _is_positive(self, name: str) -> bool:
+        try:
+            make_distribution(self.family, self.arguments | {name: -abs(self.arguments[name])})
+        except InputError:
+            return True
+        return False
+
     def _points(self, random: np.random.Generator, count: int) -> Array:
-        """In proportion to their likelihood, which leans as a tail's profile interval does."""
-        cloud = self._refitted(random)
+        """In proportion to their likelihood, which leans as a tail's profile interval does.
+
+        An argument that must be positive is flat in its logarithm, and the rest are flat.
+        """
+        refits = self._refitted(random)
+        cycled = refits[:, np.arange(count) % refits.shape[1]]
         if (
             self.values.size > _MOST_VALUES
             or not maximum_likelihood(self.family).family.log_density
         ):
-            return cloud[:, np.arange(count) % cloud.shape[1]]
+            return cycled
+        logged = np.array([[self._is_positive(name)] for name in self.arguments])
+        cloud, centre = (
+            np.where(logged, np.log(each), each)
+            for each in (refits, np.c_[[*self.arguments.values()]])
+        )
         # A few wild refits must not set the scale.
-        cloud = np.clip(cloud.T, *np.quantile(cloud, [0.02, 0.98], axis=1)).T
+        cloud = np.clip(cloud.T, *np.nanquantile(cloud, [0.02, 0.98], axis=1)).T
+        variances, axes = np.linalg.eigh(np.nan_to_num(np.atleast_2d(np.cov(cloud))))
         shifts = random.standard_normal((len(cloud), _PROPOSALS))
         shifts /= np.sqrt(random.chisquare(_PROPOSAL_DF, _PROPOSALS) / _PROPOSAL_DF)
-        root = np.linalg.cholesky(np.atleast_2d(np.cov(cloud)) + 1e-300 * np.eye(len(cloud)))
-        points = np.array([*self.arguments.values()])[:, None] + _PROPOSAL_WIDTH * root @ shifts
+        shifts = shifts[:, (np.abs(shifts) < _FARTHEST).all(axis=0)]
+        points = centre + _PROPOSAL_WIDTH * (axes * np.sqrt(np.abs(variances))) @ shifts
+        points = np.where(logged, np.exp(points), points)
         spread = np.log1p((shifts**2).sum(axis=0) / _PROPOSAL_DF)
         logs = self._log_likelihoods(points) + (_PROPOSAL_DF + len(cloud)) / 2 * spread
-        sizes = [row for name, row in zip(self.arguments, points, strict=True) if name in _SIZES]
-        logs -= np.log(np.abs(sizes)).sum(axis=0)
-        totals = np.exp(logs - logs.max()).cumsum()
+        weights = np.exp(logs - logs.max())
+        if not weights.sum() ** 2 > _LEAST_EFFECTIVE * (weights**2).sum():
+            return cycled
+        totals = weights.cumsum()
         return points[:, np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]
 
     def plausible(self, random: np.random.Generator, count: int) -> list[Distribution | None]:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from runner.distributions.distribution import Distribution
 from runner.execution import generator
 from runner.execution.arrays import Array
 from runner.inference import checks
@@ -13,6 +14,7 @@ from runner.results.findings import LAW_INTERVAL, Estimate
 
 _LAWS = 600
 _INNER, _INNER_OF_AN_ODE = 8192, 512
+_KNOTS = np.linspace(-4.5, 4.5, 361)
 
 
 class LawError:
@@ -34,21 +36,29 @@ class LawError:
         inputs, grid = self.inputs, special.ndtri((np.arange(self.size) + 0.5) / self.size)
         columns = [generator(self.seed, f"inner {name}").permutation(grid) for name in inputs.names]
         normals = inputs.correlated(np.array(columns))
-        shares = dict(zip(inputs.names, special.ndtr(normals), strict=True))
         laws = {
-            name: law.plausible(generator(self.seed, f"law {name}"), _LAWS)
+            name: [inputs.laws[name], *law.plausible(generator(self.seed, f"law {name}"), _LAWS)]
             for name, law in inputs.fitted.items()
         }
-        usual = inputs.from_correlated(normals)
-        results = [self._values(usual)]
-        for number in range(_LAWS):
+        usual, results = inputs.from_correlated(normals), []
+        for number in range(_LAWS + 1):
             varied = {
-                name: law.from_uniform(shares[name])
+                name: _drawn(law, normals[inputs.names.index(name)])
                 for name, each in laws.items()
                 if (law := each[number])
             }
             results.append(self._values(usual | varied))
         return np.array(results).T
+
+
+def _drawn(law: Distribution, normals: Array) -> Array:
+    """Between knots, as some laws' quantiles are slow. Those of counts stay whole."""
+    knots = law.from_normal(_KNOTS)
+    place = np.clip((normals - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0, len(_KNOTS) - 1.001)
+    if (knots == np.rint(knots)).all():
+        return knots[np.rint(place).astype(int)]
+    below = place.astype(int)
+    return knots[below] + (place - below) * np.diff(knots)[below]
 
 
 def add_law_error(estimate: Estimate, values: Array, level: float) -> None:
