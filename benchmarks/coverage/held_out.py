@@ -119,11 +119,23 @@ CASES = {
         "top",
         100,
     ),
-    "Wrong shape: a Gumbel law for 100 heavier values": Process(
-        lambda random: {"y": stats.genextreme.rvs(-0.35, 10, size=100, random_state=random)},
-        law("gumbel", "quantile(v, 0.99)"),
+    "Wrong shape: a Weibull law for 150 lognormal values": Process(
+        lambda random: {"y": random.lognormal(2, 0.6, 150)},
+        law("weibull", "quantile(v, 0.99)"),
         "s",
-        stats.genextreme.ppf(0.99, -0.35, 10),
+        stats.lognorm.ppf(0.99, 0.6, scale=np.exp(2)),
+    ),
+    "Wrong shape: a normal law for 40 gamma values": Process(
+        lambda random: {"y": random.gamma(8, size=40)},
+        law("normal", "quantile(v, 0.99)"),
+        "s",
+        stats.gamma.ppf(0.99, 8),
+    ),
+    "Wrong shape: a line through a kink": Process(
+        noisy(SIZES, lambda x: np.minimum(x, 100 + 0.5 * (x - 100)), 3), LINE, "slope", 1
+    ),
+    "Step: a decay with a jump left out": Process(
+        noisy(np.linspace(0, 12, 40), lambda x: decaying(x) + 4 * (x > 4), 1), DECAY, "k", 0.3
     ),
     "Subjects: 3 plates with offsets": Process(plates, HILL, "top", 100),
     "Subjects: 8 mice with their own rates, MCMC": Process(mice, DECAY | MCMC, "k", 0.3),
@@ -134,12 +146,6 @@ CASES = {
         trend(100, 0.6, 0.3), LINE | BOOTSTRAP | {"time": "x"}, "slope", 0.05
     ),
     "Step: AR(1) 0.5, n 60, bootstrap": Process(step(60, 40, 0.5), before_and_after(40), "step", 2),
-    "Step: a line with a jump left out": Process(
-        lambda random: {"x": HOURS, "y": random.normal(HOURS + 5 * (HOURS > 7), 0.6)},
-        LINE,
-        "slope",
-        1,
-    ),
     "Skew: a gamma mean, n 12, bootstrap": Process(
         lambda random: {"y": random.gamma(0.7, size=12)}, MEAN, "m", 0.7
     ),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import signal
+from scipy import signal, stats
 
 import runner
 
@@ -148,6 +148,18 @@ CASES = {
     ),
     "Subjects: 10 patients' slopes, shuffled, bootstrap": Process(
         patients, LINE | BOOTSTRAP, "slope", 2
+    ),
+    "Wrong shape: a Gumbel law for 100 heavier values": Process(
+        lambda random: {"y": stats.genextreme.rvs(-0.35, 10, size=100, random_state=random)},
+        law("gumbel", "quantile(v, 0.99)"),
+        "s",
+        stats.genextreme.ppf(0.99, -0.35, 10),
+    ),
+    "Step: a line with a jump left out": Process(
+        lambda random: {"x": HOURS, "y": random.normal(HOURS + 5 * (HOURS > 7), 0.6)},
+        LINE,
+        "slope",
+        1,
     ),
     "Subjects: 5, whose EC50s differ": Process(subjects(5, log_ec50=0.4), HILL, "ec50", 15),
     "Subjects: 5, whose tops differ, MCMC": Process(subjects(5, top=10), HILL | MCMC, "top", 100),

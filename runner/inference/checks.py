@@ -56,8 +56,8 @@ COVERAGE = Check("coverage", "In simulation the interval covered as it should.",
 # The least worth, in independent values, from which a series' persistence can be judged.
 STATIONARY = Check("stationary", "The series is long enough for how slowly it wanders.", 10)
 GAPS = Check("gaps", "The series has no gaps.")
-# A Cramér-von Mises statistic, which a fitted normal passes in over 999 samples of 1,000.
-LAW_FITS = Check("law_fits", "The distribution fits the data that it was fitted to.", 0.3)
+# An Anderson-Darling statistic. docs/validation.md has its false alarms for two laws.
+LAW_FITS = Check("law_fits", "The distribution fits the data that it was fitted to.", 0.85)
 
 # MCMC
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 from runner.formula.tree import is_internal
 from runner.inference import checks
 from runner.inference.covariance import renumbered, totals_by_code
@@ -32,6 +32,8 @@ class _Gain(NamedTuple):
     # By row and curve: the residuals that they leave, and each row's leverage with them.
     left: Array
     leverage: Array
+    # The number of tests that these terms were the best of.
+    tries: Array
 
 
 def _between_replicates(found: Standardised) -> _Gain:
@@ -46,6 +48,7 @@ def _between_replicates(found: Standardised) -> _Gain:
         np.count_nonzero(weights, axis=0) - found.rank,
         found.residuals - found.weight * means,
         found.weight**2 * shares,
+        np.ones(len(found.rows)),
     )
 
 
@@ -70,7 +73,13 @@ def _powers(found: Standardised) -> list[Array]:
     return [square, square * place, square * square]
 
 
-def _with_terms(found: Standardised, waves: list[Array]) -> _Gain:
+def _step(found: Standardised) -> list[Array]:
+    """At the place along the predictors where the residuals' running total is largest."""
+    totals = totals_by_code(found.cells, found.weight * found.residuals).cumsum(axis=0)
+    return [(found.cells > np.abs(totals).argmax(axis=0)) * 1.0]
+
+
+def _with_terms(found: Standardised, waves: list[Array], tries: Values) -> _Gain:
     most = np.maximum((found.rows - found.rank) // 3, 1)
     further = Basis()
     for number, wave in enumerate(waves[: most.max()]):
@@ -84,11 +93,21 @@ def _with_terms(found: Standardised, waves: list[Array]) -> _Gain:
         for column, inverse in zip(basis.columns, basis.inverse_squares, strict=True)
     )
     terms = np.count_nonzero(further.squares, axis=0)
-    return _Gain(found.squares - dot(left, left), terms, left, np.asarray(leverage))
+    return _Gain(
+        found.squares - dot(left, left),
+        terms,
+        left,
+        np.asarray(leverage),
+        tries * np.ones(len(terms)),
+    )
 
 
 def _chosen(where: Array, first: _Gain, second: _Gain) -> _Gain:
     return _Gain(*(np.where(where, *pair) for pair in zip(first, second, strict=True)))
+
+
+def _chance(found: Standardised, gain: _Gain) -> Array:
+    return found.chance(gain.squares, gain.terms) * gain.tries
 
 
 def _best_gain(found: Standardised) -> tuple[_Gain, Array]:
@@ -98,9 +117,14 @@ def _best_gain(found: Standardised) -> tuple[_Gain, Array]:
     by_replicates = (replicates >= _LEAST_REPLICATES) & (gain.terms <= _MOST_CELLS)
     if by_replicates.all():
         return gain, by_replicates
-    waves, powers = (_with_terms(found, terms(found)) for terms in (_waves, _powers))
-    first, second = (np.nan_to_num(found.chance(*each[:2]), nan=2.0) for each in (waves, powers))
-    return _chosen(by_replicates, gain, _chosen(first <= second, waves, powers)), by_replicates
+    best = _with_terms(found, _waves(found), 2)
+    # A step is sought at every place, and gets a small share of the false alarms.
+    for terms, tries in ((_powers(found), 2), (_step(found), 4 * (found.cells.max(axis=0) + 1))):
+        other = _with_terms(found, terms, tries)
+        best = _chosen(
+            _chance(found, other) < np.nan_to_num(_chance(found, best), nan=np.inf), other, best
+        )
+    return _chosen(by_replicates, gain, best), by_replicates
 
 
 def _without_misfit_in_the_variances(found: Standardised) -> Standardised:
@@ -145,10 +169,9 @@ def judge_lack_of_fit(
     found = _without_misfit_in_the_variances(found)
     gain, by_replicates = _best_gain(found)
     chance, why_not = (
-        found.chance(gain.squares, gain.terms),
+        _chance(found, gain),
         "There are too few distinct rows beyond the parameters.",
     )
-    chance[~by_replicates] *= 2  # it is the better of two patterns
     if uncertainty.time is not None:
         chance[:], why_not = np.nan, "In a series, misfit cannot be told from slow wandering."
     elif (nested := _clusters_lie_within_cells(found, model.cluster)).any():

@@ -3,12 +3,14 @@
 import numpy as np
 
 from runner.distributions.distribution import Distribution
+from runner.distributions.family import family_named
 from runner.execution.arrays import Array
 from runner.inference import checks
 
 _GRID = 20_000
-# The root mean square gap between two distribution functions below which it hardly matters.
-_TRIVIAL_GAP = 0.005
+_STIFF_LAW = 3
+# The weighted gap between two distribution functions below which it hardly matters.
+_TRIVIAL_GAP = 0.012
 # The chance below which so many values in an outer hundredth of the law are too many.
 _TAIL, _TAIL_CHANCE, _LEAST_TAIL_EXCESS = 0.01, 1e-3, 1.3
 
@@ -23,12 +25,17 @@ def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
         np.searchsorted(quantiles, distinct, side) / _GRID for side in ("left", "right")
     )
     observed = (counts.cumsum() - counts / 2) / values.size
-    statistic = counts @ ((below + up_to) / 2 - observed) ** 2
+    expected = np.clip((below + up_to) / 2, 0.25 / values.size, 1 - 0.25 / values.size)
+    statistic = counts @ ((expected - observed) ** 2 / (expected * (1 - expected)))
+    law_of = family_named(family)
+    # A law with one argument, or fitted by its extremes, follows its own sample less closely.
+    is_supple = len(law_of.estimates) > 1 and law_of.log_density
+    limit = checks.LAW_FITS.threshold * (1 if is_supple else _STIFF_LAW)
     in_tails = np.array([counts[up_to < _TAIL].sum(), counts[below > 1 - _TAIL].sum()]).max()
     has_heavy_tail = (
         special.bdtrc(in_tails - 1, values.size, _TAIL) < _TAIL_CHANCE
         and in_tails > _LEAST_TAIL_EXCESS * _TAIL * values.size
     )
-    if has_heavy_tail or statistic > max(checks.LAW_FITS.threshold, values.size * _TRIVIAL_GAP**2):
+    if has_heavy_tail or statistic > max(limit, values.size * _TRIVIAL_GAP**2):
         return f"The {family} distribution fits these data badly. Try another family."
     return ""
