@@ -53,7 +53,7 @@ _WHY = {
         "studentized, which covers best for smooth statistics (Davison and Hinkley 1997)"
     ),
     "percentile": "percentile, as the statistic is too rough to studentize",
-    "bca": "BCa, which is accurate with this many rows (Davison and Hinkley 1997)",
+    "bca": "BCa, which suits many rows, or refits that stop at a bound (Davison and Hinkley 1997)",
     "basic": "basic, which suits an extreme",
     "profile": "the likelihood's profile at a bound or where there is none, which resampling hides",
 }
