@@ -156,7 +156,7 @@ class TestSeries:
         assert covered(found, 1) > 0.92 and covered(textbook, 1) < 0.7
         assert set(textbook["verdict"]) == {"caution"}
 
-    @pytest.mark.parametrize("method", ["fit", "mcmc"])
+    @METHODS
     def test_a_date_as_the_predictor(self, method):
         dates = pd.date_range("2020-01-01", periods=3000)
         data = pd.DataFrame({"date": dates, "y": ar1((3000,), 0.8)})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 
 import runner
 from tests.helpers import ends, fit, free, only, rows, stated
@@ -39,6 +39,28 @@ class TestSearch:
         data = {"x": x, "y": noisy(3 * np.cos(w * x + 1), 0.3)}
         found = rows(fit("y = a*cos(w*x + p)", data, free(*"awp"), seed=seed))
         assert abs(found.loc["w", "estimate"]) == approx(w, rel=0.03)
+
+    def test_an_ode_over_many_cycles(self, seed):
+        t, truth = np.arange(60.0), {"a": 0.7, "b": 0.03, "c": 0.6, "d": 0.02}
+
+        def rates(_, state, a, b, c, d):
+            return state * [a - b * state[1], d * state[0] - c]
+
+        path = integrate.solve_ivp(
+            rates, (0, 59), [50, 8], t_eval=t, args=truth.values(), rtol=1e-9
+        )
+        data = {"t": t} | dict(zip("uv", noisy(path.y, 3), strict=True))
+        model = ["du/dt = (a - b*v)*u", "dv/dt = (d*u - c)*v", "u(0) = u0", "v(0) = v0"]
+        ranges = {
+            "a": [0, 5],
+            "b": [0, 1],
+            "c": [0, 5],
+            "d": [0, 1],
+            "u0": [1, 100],
+            "v0": [1, 100],
+        }
+        found = rows(fit(model, data, ranges, time="t", seed=seed, interval="wald"))
+        assert found.loc[list(truth), "estimate"].tolist() == approx([*truth.values()], rel=0.1)
 
 
 def test_a_search_that_cannot_settle_says_so():

@@ -8,7 +8,7 @@ import numpy as np
 from runner.dynamics.callbacks import Callbacks
 from runner.dynamics.driver import SOLVED, STIFF, integrate
 from runner.dynamics.switches import NEVER, along_solution, switch_pattern, time_to_switch
-from runner.dynamics.system import TIME, System, TimeReduction, hoisted
+from runner.dynamics.system import TIME, Accuracy, System, TimeReduction, hoisted
 from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, stacked
@@ -16,13 +16,15 @@ from runner.formula.tree import ZERO, Node, number, substitute, variable
 
 # Errors add up over the steps, so each step is held to this share of the tolerance.
 _STEP_SHARE = 0.3
+# Each stop forces a step, so so many of them double the number that is allowed.
+_STOPS_PER_ALLOWANCE = 500
 
 
 class Integrator:
     """Gives the states at some times, and the highest value of each watched formula."""
 
-    def __init__(self, system: System, rtol: float, watched: Sequence[Node] = ()) -> None:
-        self.system, self.rtol = system, rtol
+    def __init__(self, system: System, watched: Sequence[Node] = ()) -> None:
+        self.system = system
         lines = {
             name: variable(f"`{name} intercept`") + variable(f"`{name} slope`") * TIME
             for name in system.forcing
@@ -89,7 +91,9 @@ class Integrator:
             [part for each in series for part in each.line_at(middles)]
         )
 
-    def solve(self, values: Mapping[str, Values], draws: int, times: Array) -> tuple[Array, Array]:
+    def solve(
+        self, values: Mapping[str, Values], draws: int, times: Array, accuracy: Accuracy
+    ) -> tuple[Array, Array]:
         """`times` rise along the first axis, with a column for all draws or one for each.
 
         Returns the states by time, state and draw, and the peaks. A failed draw's are NaN.
@@ -120,7 +124,8 @@ class Integrator:
                 stiff,
                 bool(self.watched) or self.switch is not NEVER,
                 float(self.system.start),
-                _STEP_SHARE * self.rtol,
+                _STEP_SHARE * accuracy.rtol,
+                accuracy.most_steps + accuracy.most_steps // _STOPS_PER_ALLOWANCE * len(stops),
                 self.floors,
                 *(np.array(each, dtype=float, order="C") for each in inputs),
                 *outputs,
@@ -158,11 +163,12 @@ class AdaptiveReducers:
             else:
                 integral = self.system.add_integral(system.after(opens, formula))
                 results.append(integral if reducer == "integral" else integral / (end - opens))
-        self.integrator, self.results = Integrator(self.system, rtol, watched), Program(results)
+        self.integrator, self.results = Integrator(self.system, watched), Program(results)
+        self.accuracy = Accuracy(rtol)
 
     def __call__(self, values: Mapping[str, Values], draws: int) -> list[Values]:
         end = np.array([[self.end]])
-        states, peaks = self.integrator.solve(values, draws, end)
+        states, peaks = self.integrator.solve(values, draws, end, self.accuracy)
         at_end = {name: series.at(end[0]) for name, series in self.system.forcing.items()}
         at_end |= dict(zip(self.system.rates, states[0], strict=True))
         at_end |= {f"`peak {place}`": peak for place, peak in enumerate(peaks)}

@@ -14,7 +14,6 @@ from runner.execution.arrays import Array
 from runner.execution.jit import compiled
 
 SOLVED, STIFF, FAILED, _RUNNING = range(4)
-_MOST_STEPS = 200_000
 
 
 @compiled
@@ -55,6 +54,7 @@ def integrate(
     has_events: bool,
     start: float,
     rtol: float,
+    most_steps: int,
     floors: Array,
     initial: Array,
     coefficients: Array,
@@ -225,5 +225,5 @@ def integrate(
                     strained[lane] += 1
                     if strained[lane] > 15 and start + span[lane] - t[lane] > 500 * wanted[lane]:
                         outcome[lane] = STIFF
-            if steps[lane] > _MOST_STEPS + 100 * last_stop:
+            if steps[lane] > most_steps:
                 outcome[lane] = FAILED if stiff else STIFF

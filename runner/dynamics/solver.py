@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.dynamics import exact
 from runner.dynamics.euler import LinearEuler, SteppedEuler
-from runner.dynamics.system import TIME, System, TimeReduction, requests_of
+from runner.dynamics.system import TIME, Accuracy, System, TimeReduction, requests_of
 from runner.errors import InputError
 from runner.execution.arrays import Array, Values
 from runner.formula.program import Program, evaluate
@@ -50,7 +50,7 @@ class Dynamics:
         if not system.is_linear():
             from runner.dynamics.adaptive import Integrator
 
-            return Integrator(system, 1e-4).solve(values, draws, times[:, None])[0]
+            return Integrator(system).solve(values, draws, times[:, None], Accuracy(1e-4))[0]
         if len(system.rates) == 1:
             (path,) = exact.state_after(system, TIME - system.start).values()
             states = evaluate(path, {**values, TIME.value: times[:, None]})

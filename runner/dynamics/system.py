@@ -109,3 +109,9 @@ def hoisted(formulas: Sequence[Node], moving: set[str]) -> tuple[list[Node], Map
     constants = [n for n in constants if n.op != "number" or n not in map(number, range(-1, 5))]
     names = {node: variable(f"`constant {place}`") for place, node in enumerate(constants)}
     return [replace(each, names) for each in formulas], {v.value: k for k, v in names.items()}
+
+
+class Accuracy(NamedTuple):
+    rtol: float
+    # A draw that needs more steps than this fails.
+    most_steps: int = 200_000

@@ -70,7 +70,7 @@ class Uncertainty:
             cluster = cluster_codes(fit, model.cluster[rows])
         if not model.noise.adapts or _clusters_hold_the_plates(model):
             controls = None
-        time = None if model.time is None else model.time[rows]
+        time = None if model.time is None else model.data.columns[model.time][rows]
         return cls(fit=fit, level=level, rows=rows, cluster=cluster, controls=controls, time=time)
 
     @cached_property

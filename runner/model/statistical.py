@@ -39,8 +39,8 @@ class StatisticalModel:
     data: Observations
     # A code for each row, if rows come in clusters.
     cluster: Array | None
-    # Each row's time, if each curve is a series.
-    time: Array | None
+    # The column of times, if each curve is a series.
+    time: str | None
     # Whether the user says that the rows are independent.
     is_independent: bool
     layout: ParameterLayout
@@ -173,7 +173,7 @@ def _priors(
     return priors
 
 
-def _series_time(problem: Problem[DataAnalysisSpec], data: Observations) -> Array | None:
+def _series_time(problem: Problem[DataAnalysisSpec], data: Observations) -> str | None:
     """`time`, or else a date that is a predictor. An ODE's time only says when rows were read."""
     spec, table = problem.spec, problem.table
     dates = sorted(table.dated & data.predicted.names & data.columns.keys())
@@ -183,7 +183,7 @@ def _series_time(problem: Problem[DataAnalysisSpec], data: Observations) -> Arra
     time = data.columns[column]
     repeated = pd.DataFrame({"group": data.group, "time": time}).duplicated().mean()
     is_series = repeated < _MOST_REPEATED_TIMES and data.sizes.max() >= _LEAST_SERIES
-    return time if is_series else None
+    return column if is_series else None
 
 
 def compile_model(

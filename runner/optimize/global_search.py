@@ -9,6 +9,7 @@ from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
 from runner.execution.arrays import Array
 from runner.optimize.curves import Curves
 from runner.optimize.history import Round, improvements, narrowed
+from runner.optimize.screening import Screening
 from runner.optimize.search_box import SearchBox, lattice
 
 _TASK_DRAWS = 2**14
@@ -21,6 +22,7 @@ class Effort:
     starts: int
     replicates: int = 1
     rounds: int = 0
+    screening: Screening | None = None
 
 
 @dataclass(frozen=True)

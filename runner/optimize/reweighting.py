@@ -12,9 +12,10 @@ from runner.distributions.losses import ROBUST_LOSSES
 from runner.execution.arrays import Array
 from runner.model.noise import Noise
 from runner.optimize.curves import Curves
+from runner.optimize.descent import FINE
 from runner.optimize.levenberg import Minimum
 from runner.optimize.shared import descend
-from runner.optimize.solve import FINE, Solution
+from runner.optimize.solve import Solution
 
 _MAD_TO_SD = 1.4826
 # How far the residuals still move, in standard deviations, when the scale and then the fit have

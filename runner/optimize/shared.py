@@ -13,10 +13,11 @@ import numpy as np
 from runner.execution import Executor
 from runner.execution.arrays import Array
 from runner.optimize.curves import Curves
+from runner.optimize.descent import FINE, descend_separately
 from runner.optimize.levenberg import Linearization, Minimum, minimize
 from runner.optimize.orthogonal import Basis, triangle_of
 from runner.optimize.search_box import SearchBox
-from runner.optimize.solve import FINE, SearchSettings, Solution, descend_separately, solve
+from runner.optimize.solve import SearchSettings, Solution, solve
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from runner.execution import BLOCK_VALUES, SERIAL, Block, Executor, cut, generator
+from runner.execution import Executor, generator
 from runner.execution.arrays import Array
 from runner.optimize.curves import Curves
+from runner.optimize.descent import FINE, ROUGH, local_descents, polish
 from runner.optimize.global_search import Effort, global_search
 from runner.optimize.history import Round
-from runner.optimize.levenberg import Minimum, minimize
+from runner.optimize.levenberg import Minimum
+from runner.optimize.screening import Screening, screened_descents
 from runner.optimize.search_box import SearchBox
 
 # Basins are told apart on a sample of the rows; the finalists are polished on all of them.
 _SEARCH_ROWS = 1000
 _FINALISTS = 3
-_ROUGH, FINE = 1e-7, 1e-17
 # Up to this many curves, each gets the most thorough search straight away.
 _FEW_CURVES = 4
 # A minimum is confirmed if this share of the starts, and at least two, come this near its cost.
@@ -46,6 +47,7 @@ class SearchSettings:
                 starts=2 ** (level + 1) * (1 if dimension < 3 else 3),
                 replicates=self.replicates,
                 rounds=self.rounds,
+                screening=Screening() if self.costly else None,
             )
             for level in levels
         ]
@@ -76,46 +78,9 @@ class Solution:
             mine.draws[members] = theirs.draws
 
 
-def polish(
-    curves: Curves,
-    owners: Array,
-    starts: Array,
-    tolerance: float,
-    iterations: int,
-    damping: float = 1e-3,
-    executor: Executor = SERIAL,
-) -> Minimum:
-    """Minimise from each start; `owners` says which curve each belongs to."""
-    # NumPy is slow along a short last axis, so long curves go one at a time.
-    per_block = BLOCK_VALUES // len(curves.y)
-    blocks = cut(len(owners), per_block if per_block >= 8 else 1)
-    descend = partial(_descend, curves, owners, starts, tolerance, iterations, damping)
-    parts = list(executor.map(descend, blocks, "Polishing"))
-    fields = zip(*((part.point, part.cost, part.converged) for part in parts), strict=True)
-    return Minimum(*(np.concatenate(field, axis=-1) for field in fields))
-
-
-def _descend(
-    curves: Curves,
-    owners: Array,
-    starts: Array,
-    tolerance: float,
-    iterations: int,
-    damping: float,
-    block: Block,
-) -> Minimum:
-    part = curves.take(owners[block.span])
-    return minimize(part, starts[:, block.span], tolerance, iterations, damping)
-
-
-def descend_separately(curves: Curves, start: Array, tolerance: float, iterations: int) -> Minimum:
-    """From a start that is already near each curve's minimum."""
-    return polish(curves, np.arange(curves.count), start, tolerance, iterations, 1e-6)
-
-
 def _no_worse_than(cost: Array) -> Array:
     """The most that a rough polish of the same minimum may end at."""
-    return cost + 30 * _ROUGH * np.abs(cost)
+    return cost + 30 * ROUGH * np.abs(cost)
 
 
 def _near(curves: Curves, cost: Array) -> Array:
@@ -191,29 +156,6 @@ class _Minima:
         return Minimum(self.points[:, *where], self.costs[where], self.converged[where])
 
 
-def _local_descents(curves: Curves, starts: Array) -> tuple[Minimum, Array]:
-    """From a user's start, no one way down is safest, so take several and keep the best."""
-    owners, flat = (
-        np.repeat(np.arange(curves.count), starts.shape[2]),
-        starts.reshape(len(starts), -1),
-    )
-    problems = [curves, curves.with_form(curves.form.plain)] if curves.form.solved else [curves]
-    bold_and_wary = np.tile([1e-3, 1e2], len(owners))
-    runs = [
-        minimize(
-            problem.take(np.repeat(owners, 2)),
-            np.repeat(flat, 2, axis=1),
-            _ROUGH,
-            1000,
-            bold_and_wary,
-        )
-        for problem in problems
-    ]
-    fields = zip(*((run.point, run.cost, run.converged) for run in runs), strict=True)
-    joined = [np.stack(field, axis=-1).reshape(*field[0].shape[:-1], -1) for field in fields]
-    return Minimum(*joined), np.repeat(starts, 2 * len(runs), axis=2)
-
-
 def _attempt(
     curves: Curves, box: SearchBox, effort: Effort, seed: int, executor: Executor
 ) -> tuple[Solution, Array]:
@@ -222,23 +164,35 @@ def _attempt(
     if len(curves.y) > 2 * _SEARCH_ROWS:
         rows = np.sort(generator(seed, "rows").choice(len(curves.y), _SEARCH_ROWS, replace=False))
         sample = curves.reshaped(lambda values: values[rows])
-    starts, history = global_search(sample.pilot, box, effort, seed, executor)
+    stages = effort.screening.stages(sample.pilot) if effort.screening else []
+    starts, history = global_search(
+        stages[0] if stages else sample.pilot, box, effort, seed, executor
+    )
     origins = starts.reshape(len(starts), curves.count, -1)
     given = ~np.isnan(box.start)
     if given.any():
         origins[given, :, -1] = box.start[given, None]
-    origins, members = sample.completed(origins, box), np.arange(curves.count)
+    members = np.arange(curves.count)
     if curves.stepped.size and box.is_started[curves.stepped].all():
-        found, origins = _local_descents(sample, origins)
+        found, origins = local_descents(sample, sample.completed(origins, box))
+    elif stages:
+        by_search = origins.reshape(*origins.shape[:2], effort.replicates, -1)
+        found, origins = (
+            screened_descents(sample, stages, box, by_search, executor),
+            sample.completed(origins, box),
+        )
     else:
+        origins = sample.completed(origins, box)
         owners = np.repeat(members, origins.shape[2])
         iterations = 40 if effort.starts <= 2 else 100
         found = polish(
-            sample, owners, origins.reshape(len(origins), -1), _ROUGH, iterations, 1e-3, executor
+            sample, owners, origins.reshape(len(origins), -1), ROUGH, iterations, 1e-3, executor
         )
     minima = _Minima(sample, box, found, origins)
     doubtful = np.asarray(~minima.tied.all(axis=1))
-    confirmed = minima.is_confirmed | box.is_started[curves.pilot.stepped].all()
+    # Most of an ODE's starts may well agree on a wrong minimum.
+    confirmed = ~doubtful & np.isfinite(minima.near_lowest) if stages else minima.is_confirmed
+    confirmed |= box.is_started[curves.pilot.stepped].all()
     by_replicate = minima.costs.reshape(curves.count, effort.replicates, -1)
     own = by_replicate.argmin(axis=2) + np.arange(effort.replicates) * by_replicate.shape[2]
     replicates = minima.points[:, members[:, None], own]
@@ -279,12 +233,17 @@ def solve(curves: Curves, box: SearchBox, settings: SearchSettings, executor: Ex
         retried.best.put(worse, solution.best.take(members[worse]))
         solution.put(members, retried)
     for repeat in range(1, _MOST_REPEATS + 1):
-        members = np.flatnonzero(~solution.confirmed & np.isfinite(solution.best.cost))
+        is_evaluable = np.isfinite(solution.best.cost) | settings.costly
+        members = np.flatnonzero(~solution.confirmed & is_evaluable)
         if not members.size:
             break
         seed = int(generator(settings.seed, "repeat", repeat).integers(2**62))
         effort = later[-1] if later else first
-        effort = replace(effort, starts=effort.starts * 2 ** (repeat // 2))
+        effort = replace(
+            effort,
+            starts=effort.starts * 2 ** (repeat // 2),
+            screening=effort.screening and Screening(repeat),
+        )
         part = curves.take(members)
         _keep_better(
             solution, members, _attempt(part, box.take(members), effort, seed, executor)[0], part
@@ -295,7 +254,7 @@ def solve(curves: Curves, box: SearchBox, settings: SearchSettings, executor: Ex
 def _keep_better(solution: Solution, members: Array, other: Solution, curves: Curves) -> None:
     """The first search's history stays, as it is the one that was asked for."""
     old, new = solution.best.cost[members], other.best.cost
-    solution.confirmed[members] = np.maximum(old, new) <= _near(curves, np.minimum(old, new))
+    solution.confirmed[members] = np.maximum(old, new) < _near(curves, np.minimum(old, new))
     better = np.flatnonzero(_no_worse_than(new) < old)
     chosen = members[better]
     solution.best.put(chosen, other.best.take(better))

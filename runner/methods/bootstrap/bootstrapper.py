@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -128,6 +129,16 @@ class Bootstrapper:
             if (task := self._task([group] * len(names), names, sample))
         ]
 
+    @cached_property
+    def model_design(self) -> Design:
+        """A date as a predictor makes the rows a series, as `time` does."""
+        model, spec = self.model, self.spec
+        if not (model and model.time) or spec.scheme != "auto" or spec.shared:
+            return self.design
+        return replace(
+            self.design, time={model.time: model.table.numbers(model.time, is_time=True)}
+        )
+
     def _task(self, groups: list[int], names: list[str], sample: Sample | None) -> Task | None:
         """Among several groups, one that cannot be resampled does not stop the rest."""
         try:
@@ -165,7 +176,7 @@ class Bootstrapper:
             if not kept:
                 outcome.rows += with_fit_verdicts(entries, [], spec.interval)
                 continue
-            refits = refits_of(model, self.design, part, kept)
+            refits = refits_of(model, self.model_design, part, kept)
             if task := self._task([entry.group for entry in kept], refits.names, refits):
                 pending.append((part, entries))
                 outcome.tasks.append(task)
