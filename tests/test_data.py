@@ -45,16 +45,26 @@ SAVINGS = {
     "totals": CLEAN + "Total,6.251\n",
     "a block of summaries": "id,"
     + CLEAN.replace("\n", "\na,")[:-2]
-    + "\nMean,3,6\nSD,1,2\nCV%,33,33\nN,4,4\n",
+    + "\nMean,309.6,1.56\nSD,616.6,5.35\nCV%,199%,342%\nN,4,4\n",
     "subtotals": "id,"
-    + CLEAN.replace("\n", "\na,")[:-2].replace("a,2.0", "Mean,1,1\nb,2.0")
-    + "Mean,2,2\n",
+    + CLEAN.replace("\n", "\na,")[:-2].replace("a,2.0", "Mean,0.875,-0.875\nb,2.0")
+    + "Mean,618.25,4.0005\n",
     "one unit": CLEAN.replace("effect\n", "effect\n,mV\n"),
     "padding and case": CLEAN.replace("dose,effect", " Dose , EFFECT ").replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "separator hint": "sep=;\n" + GERMAN,
     "repeated header": CLEAN.replace("\n2.0", "\ndose,effect\n2.0"),
     "second table": CLEAN + "\nblank,signal\n1,2\n",
+    "a dash for a unit": CLEAN.replace("effect\n", "effect\n-,-\n"),
+    "a row of formats": CLEAN.replace("effect\n", "effect\n5s,14n\n"),
+    "two rows of units": CLEAN.replace("effect\n", "effect\nuM,mV\nSmp,Avg\n"),
+    "pages": ("Report\n" + CLEAN.replace("\n2.0", "\n\nReport\ndose,effect\n2.0")).replace(
+        "effect\n", "effect\nmg,%\n"
+    ),
+    "remarks at the right": CLEAN.replace(",", " ").replace("8.0", "8.0  Not yet checked"),
+    "a wide trailer": CLEAN.replace(",", "  ") + "\nDivide by 100 to get degrees, as in 40 = 0.4\n",
+    "the first column again": "dose,effect,dose\n"
+    + "".join(f"{x},{y},{x}\n" for x, y in zip(X, Y, strict=True)),
     "unicode minus": CLEAN.replace("-", "−"),
     "row numbers from R": '"dose" "effect"\n'
     + "".join(f'"{n + 1}" {X[n]} {Y[n]}\n' for n in range(4)),
@@ -69,10 +79,7 @@ def test_ordinary_savings(read, name):
 @pytest.mark.parametrize(
     ("encoding", "name"),
     [
-        *(
-            (each, "Größe (µM)")
-            for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "mac_roman")
-        ),
+        *((each, "Größe (µM)") for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
         ("cp1251", "доза"),
         ("cp932", "用量"),
     ],
@@ -92,7 +99,7 @@ def test_encodings(read, encoding, name):
         ("x,y\n1,2,5\n2,3,5\n", "more cells"),
         ("x y z\n1 2 3\n2 4\n3 4 5\n", "row 3: a cell is missing"),
         ("x,y\n03/04/2020,1\n05/04/2020,2\n", "data.dates"),
-        ("x,y\n1,310\n2,-99.99\n3,312\n4,-99.99\n5,315\n", "data.missing: -99.99"),
+        ("x,y\n1,310\n2,-99.99\n3,312\n4,-99.99\n5,315\n", 'data.missing: ["-99.99"]'),
         ("x;y\n1;1.200\n2;980\n", "data.decimal"),
         ("x,y\n23:00:00,1\n01:00:00,2\n", "past midnight"),
         ("x,y\n1,inf\n", "finite"),

@@ -118,6 +118,10 @@ def _standard_keys(settings: Mapping[str, Any], origin: str) -> dict[str, Any]:
         if standard_key(str(key)) in standard:
             raise InputError(f"{origin}'{key}' is given twice.")
         standard[standard_key(str(key))] = value
+    # A key such as data.missing may be written as it is on the command line.
+    for key in [key for key in standard if "." in key and key.partition(".")[0] in ALL_KEYS]:
+        value = standard.pop(key)
+        standard = overridden(standard, key, value)
     return standard
 
 

@@ -1,24 +1,12 @@
 """Read a user's file, within a limit on its size."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from runner.errors import InputError, suggestion
 
-# Short files give a detector little to go on, so the commoner reading wins a tie.
-_ENCODINGS = [
-    "utf_8",
-    "cp1252",
-    "utf_16",
-    "utf_16_le",
-    "utf_32",
-    "cp1250",
-    "cp1251",
-    "mac_roman",
-    "cp932",
-    "gb18030",
-    "cp949",
-]
+# Short files give a detector little to go on, so it chooses only among those that are common.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp932", "gb18030", "cp949"]
 
 
 def checked_size(path: Path, limit: int) -> int:
@@ -40,19 +28,12 @@ def checked_size(path: Path, limit: int) -> int:
     return size
 
 
-def decoded(content: bytes, source: str, expected: Collection[str] = ()) -> tuple[str, str]:
-    """The text and its encoding. Of the possible readings, one with the expected words wins."""
-    from charset_normalizer import CharsetMatch, from_bytes
+def encoding_of(content: bytes, source: str) -> str:
+    import chardet
 
-    foreign = [word for word in expected if not word.isascii()]
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)
-    if not matches:
-        raise InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
-
-    def preference(match: CharsetMatch) -> tuple[int, ...]:
-        text = str(match).casefold()
-        rank = min(_ENCODINGS.index(each) for each in match.could_be_from_charset)
-        return "\0" in text, -sum(word in text for word in foreign), rank
-
-    match = min(matches, key=preference)
-    return str(match), match.encoding
+    found = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
+    )
+    if found["encoding"] is None:
+        raise InputError(f"{source} is not text. Save it as UTF-8.")
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]

@@ -4,18 +4,25 @@ YAML's own guesses turn NO into false, 010 into 8 and the label 001 into 1. Here
 receives a value decides its type instead.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from runner.config.files import checked_size, decoded
+from runner.config.files import checked_size, encoding_of
 from runner.errors import InputError
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 500_000
 MAX_DEPTH = 20
 _NULLS = ("", "~", "null", "Null", "NULL")
+# A word processor's curly quotes round a whole value are meant as plain ones.
+_QUOTED = re.compile(
+    r""""[^"\n]*"|(?<=: )'[^'\n]*'|(?:(?<=[:,-] )|(?<=[\[,]))“([^“”"\n]+)”(?= *(?:$|[]},#]))""",
+    re.M,
+)
+_MISREAD = {ord(each): f"\\u{ord(each):04X}" for each in "“”\xa0"}
 
 
 class _Loader(yaml.BaseLoader):
@@ -85,8 +92,9 @@ def parse_yaml(text: str) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     checked_size(path, MAX_BYTES)
-    # A word processor's no-break spaces and curly quotes are meant as the plain ones.
-    text = decoded(path.read_bytes(), path.name)[0].translate(str.maketrans("\xa0“”", ' ""'))
+    content = path.read_bytes()
+    text = content.decode(encoding_of(content, path.name), "replace").replace("\xa0", " ")
+    text = _QUOTED.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], text)
     try:
         settings = parse_yaml(text)
     except InputError as error:
@@ -100,6 +108,14 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        is_plain = text.isprintable() and text == text.translate(_MISREAD)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if is_plain else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
 
 def dump_yaml(settings: dict[str, Any]) -> str:
-    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    text = yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return text.translate(_MISREAD)

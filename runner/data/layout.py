@@ -4,17 +4,16 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from runner.data.cells import MISSING, looks_numeric
-from runner.data.sheets import Sheet
-from runner.data.table import name_key
-from runner.data.text import from_cell
+from runner.data import cells, dates
+from runner.data.names import name_key, setting
+from runner.data.sheets import Grid, Sheet
 from runner.errors import InputError
 
 _HEAD_ROWS = 300
-_UNIT = re.compile(
-    r"[(\[°%].*|.+/.+|[pnuµμmcdk]?(M|mol|g|[Ll]|m|s|V|A|Pa|Hz|W)|h|hr|min|days?|pp[mb]|mmHg|AU|OD|R[FL]U"
+# A number, perhaps with a flag, or a time or date.
+VALUE = re.compile(
+    f"(?i)(?:{cells.NUMBER.pattern}[%*#]?|{dates.CLOCK.pattern}|{dates.DATE.pattern[4:]})\\s*"
 )
-Grid = Sequence[Sequence[str]]
 
 
 class Layout(NamedTuple):
@@ -28,102 +27,79 @@ class Layout(NamedTuple):
 
 def header_names(row: Sequence[str]) -> list[str]:
     """NumPy and many instruments write the header as a comment."""
-    names = [from_cell(" ".join(cell.split())) for cell in row]
+    names = [" ".join(cell.split()) for cell in row]
     if names and len(names[0]) > 1:
-        names[0] = names[0].lstrip("# ")
+        names[0] = names[0].lstrip("# \ufeff")
     return names
 
 
-def is_comment(row: Sequence[str], width: int) -> bool:
-    """Not #N/A, nor a label such as #3 in a row of the usual width."""
-    first = row[0].strip() if row else ""
-    filled = len(row) - next((place for place, cell in enumerate(reversed(row)) if cell.strip()), 0)
-    wordy = first == "#" or re.match(r"#+\s|##|#[A-Za-z][a-z]", first) is not None
-    return first.startswith("#") and (wordy or (filled == 1 < width and first != "#N/A"))
-
-
-def _score(grid: Grid, place: int, wanted: Collection[str]) -> tuple[int, ...]:
-    names = [name for name in header_names(grid[place]) if name]
-    below = [row for row in grid[place + 1 : place + 8] if "".join(row).strip()]
-    numbers = max((sum(map(looks_numeric, row)) for row in below[:2]), default=0)
-    fits = bool(numbers) and len(grid[place]) >= len(below[0])
-    return (
-        len({name_key(name) for name in names} & set(wanted)),
-        fits,
-        numbers,
-        min(len(names), max(map(len, below), default=0)),
-    )
+def value_count(row: Sequence[str]) -> int:
+    is_comment = row and re.match(r"#[#\s]|#$", row[0])
+    return 0 if is_comment else sum(VALUE.fullmatch(cell) is not None for cell in row)
 
 
 def _best_header(grid: Grid, wanted: Collection[str]) -> tuple[tuple[int, ...], int]:
-    """The first row wins a tie. Far down the file, only a wanted name makes a header."""
-    first_numbers = next(
-        (
-            place
-            for place, row in enumerate(grid)
-            if any(map(looks_numeric, row)) and not is_comment(row, 2)
-        ),
-        len(grid),
-    )
-    candidates = [
-        place
-        for place, row in enumerate(grid)
-        if "".join(row).strip()
-        and (
-            place < first_numbers + (not place)
-            or any(name_key(name) in wanted for name in header_names(row))
-            or not any(map(looks_numeric, row))
-            and place < 30
-        )
-    ]
-    best = max(candidates, key=lambda place: _score(grid, place, wanted), default=0)
-    return _score(grid, best, wanted) if grid else (0,), best
+    """The first row wins a tie. Below the first numbers, only words or a wanted name make one."""
+    counts = [value_count(row) for row in grid]
+    first_values = next((place for place, count in enumerate(counts) if count), len(grid))
+    filled = [place for place, row in enumerate(grid) if "".join(row).strip()]
+    scores = {}
+    for order, place in enumerate(filled):
+        names = [name for name in header_names(grid[place]) if name]
+        named = len(set(map(name_key, names)).intersection(wanted))
+        if named or place < max(first_values, 1) or (not counts[place] and place < 30):
+            below = filled[order + 1 : order + 4]
+            values = max((counts[each] for each in below), default=0)
+            widths = [len(grid[each]) for each in below] or [0]
+            fits = values > 0 and len(grid[place]) >= min(widths)
+            if len(names) > max(widths) == 1:
+                named = 0  # the words of a title, or of one name
+            scores[place] = (named, fits, values, min(len(names), max(widths)))
+    best = max(scores, key=scores.__getitem__, default=0)
+    if not scores:
+        return (0,), 0
+    # A table whose header is repeated begins at the first.
+    return scores[best], grid.index(grid[best])
 
 
 def _first_data_row(grid: Grid, width: int) -> tuple[tuple[int, ...], int]:
     """For a table whose names the experiment gives: the row before its first."""
     for place, row in enumerate(grid):
-        if any(map(looks_numeric, row)) and not is_comment(row, width) and len(row) >= width:
-            return (1, -abs(len(row) - width), sum(map(looks_numeric, row))), place - 1
+        if len(row) >= width and value_count(row) and not re.match("#[A-Za-z]", row[0]):
+            return (1, width - len(row), value_count(row)), place - 1
     return (0,), -1
 
 
-def layouts_of(sheet: Sheet, wanted: Collection[str], names: Sequence[str] | None) -> Layout:
-    start = sheet.text[: 2**16]
-    found = []
-    for separator in [
-        each for each in sheet.separators if each in start or each == sheet.separators[0]
-    ]:
+def _layout_of(sheet: Sheet, wanted: Collection[str], names: Sequence[str] | None) -> Layout:
+    found, errors = list[Layout](), []
+    for separator in sheet.separators:
+        if found and separator.encode() not in sheet.start:
+            continue
         try:
             head = sheet.rows(separator, _HEAD_ROWS)
-        except InputError:
+        except InputError as error:
+            errors.append(error)
             continue
         score, header = _first_data_row(head, len(names)) if names else _best_header(head, wanted)
         found.append(Layout(score, sheet, separator, head, header))
     if not found:
-        raise InputError(f"{sheet.name} cannot be read as a table.")
-    return max(found, key=lambda layout: layout.score)
+        raise errors[0]
+    # Spaces split labels too, so they only win by finding more of the names.
+    best = max(found, key=lambda layout: layout.score)
+    if best.separator == " " and best.score[0] and not names:
+        return next(layout for layout in found if layout.score[:2] == best.score[:2])
+    return best
 
 
 def find_layout(
     sheets: Sequence[Sheet], wanted: Collection[str], names: Sequence[str] | None
 ) -> Layout:
-    found = [layouts_of(sheet, wanted, names) for sheet in sheets]
+    found = [_layout_of(sheet, wanted, names) for sheet in sheets]
     best = max(found, key=lambda layout: layout.score[:2])
     rivals = [layout.sheet.name for layout in found if layout.score[:2] == best.score[:2]]
     if len(rivals) > 1 and best.score[0]:
-        raise InputError(
-            f"Several sheets could hold the data. Set data.sheet to one of: {'; '.join(rivals)}."
+        fixes = " or ".join(
+            setting("sheet", each.partition(", sheet '")[2][:-1]) for each in rivals
         )
+        raise InputError(f"Several sheets could hold the data. Add {fixes}")
     return best
-
-
-def is_wordy(row: Sequence[str], numeric: Collection[int], missing: Collection[str] | None) -> bool:
-    """Whether a row has words, such as units or headings, where the table has numbers."""
-    blanks = {*MISSING, *(missing or ())}
-    filled = {place: cell.strip() for place, cell in enumerate(row) if cell.strip() not in blanks}
-    if any(re.match(r"[<>≤≥~]?=?\s*[-+]?[.,]?\d(?!/)", cell) for cell in filled.values()):
-        return False
-    words = {cell for place, cell in filled.items() if place in numeric}
-    # One word over a column of numbers could as well be a reading such as "ND".
-    return len(words) > 1 or any(map(_UNIT.fullmatch, words))

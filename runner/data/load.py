@@ -5,20 +5,22 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from runner.config.files import checked_size
 from runner.config.keys.data import DataSpec
-from runner.data import reshape
+from runner.data import grids, reshape
 from runner.data.attachment import MAX_COPY_BYTES, Attachment
 from runner.data.layout import find_layout
+from runner.data.names import name_key
 from runner.data.parse import parsed_table, verbatim_table
-from runner.data.sheets import sheets_of, within_range
-from runner.data.table import Table, name_key
+from runner.data.sheets import MAX_CELLS, text_sheet, within_range
+from runner.data.table import Table
 from runner.errors import InputError
 
 MAX_BYTES = 4 * 10**9
-MAX_CELLS = 5 * 10**8
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,15 @@ def _attachment(given: str) -> tuple[Path, Attachment]:
 
 def _from_frame(frame: pd.DataFrame, source: str, spec: DataSpec) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
+        frame = frame.reset_index(allow_duplicates=True)
     frame = frame.set_axis([str(name).strip() for name in frame.columns], axis="columns")
+    for place, dtype in enumerate(frame.dtypes):
+        # Any other is read from its text, as it will be from a saved copy.
+        is_plain = dtype.kind in "biuf" or (dtype.kind in "mM" and isinstance(dtype, np.dtype))
+        if dtype == "float32":
+            frame.isetitem(place, frame.iloc[:, place].astype(float).array)
+        elif not is_plain and dtype != "str":
+            frame.isetitem(place, frame.iloc[:, place].map(str, "ignore").astype(str).array)
     return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), source, spec)
 
 
@@ -66,16 +75,19 @@ def _from_parquet(path: Path, spec: DataSpec) -> Table:
 
 
 def _from_file(
-    path: Path,
-    attachment: Attachment,
-    spec: DataSpec,
-    wanted: Collection[str],
-    is_map: bool = False,
+    path: Path, attachment: Attachment, spec: DataSpec, wanted: Collection[str], is_map: bool
 ) -> Table:
     if path.suffix.lower() in (".parquet", ".pq"):
         return _from_parquet(path, spec)
-    content = attachment.content if isinstance(attachment.content, bytes) else None
-    sheets = sheets_of(path, content, spec.sheet, wanted)
+    if path.suffix.lower() in _WORKBOOKS:
+        from runner.data.workbooks import workbook_sheets
+
+        sheets = workbook_sheets(path, spec.sheet)
+    elif spec.sheet is not None:
+        raise InputError(f"data.sheet: {path.name} is not a workbook.")
+    else:
+        content = attachment.content if isinstance(attachment.content, bytes) else path
+        sheets = [text_sheet(path.name, content, spec.encoding)]
     if spec.verbatim:
         return verbatim_table(sheets[0], spec)
     if spec.range:
@@ -84,15 +96,11 @@ def _from_file(
             for each in sheets
         ]
     if spec.grid:
-        return reshape.plate_table(sheets, spec, path.name)
-    if is_map and (grids := reshape.grids_of(sheets)):
-        return reshape.map_of_grids(grids, path.name, spec)
-    return parsed_table(
-        find_layout(sheets, wanted, spec.names),
-        spec,
-        wanted,
-        as_text=bool(spec.wide or spec.map or is_map),
-    )
+        return grids.plate_table(sheets, spec, path.name, "plate" in wanted)
+    if is_map and (reads := grids.reads_of(sheets)):
+        return grids.map_of_grids(reads, path.name, spec, wanted)
+    layout = find_layout(sheets, wanted, spec.names)
+    return parsed_table(layout, spec, wanted, as_text=bool(spec.wide or spec.map or is_map))
 
 
 def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
@@ -103,17 +111,21 @@ def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
         for entry in (spec.wide.columns if spec.wide else ())
         for end in (entry, *re.split(r":|\.\.", entry))
     }
+    inputs, plate_map = {}, None
+    if spec.map:
+        path, inputs["data.map"] = _attachment(spec.map)
+        own = DataSpec(path=spec.map, sheet=spec.map_sheet)
+        plate_map = _from_file(path, inputs["data.map"], own, wanted, is_map=True)
+        wanted |= {"plate"} if plate_map.find("plate") else set()
     if spec.path is not None:
-        path, attachment = _attachment(spec.path)
-        table = _from_file(path, attachment, spec, wanted | across)
+        path, inputs["data.path"] = _attachment(spec.path)
+        table = _from_file(path, inputs["data.path"], spec, wanted | across, is_map=False)
     else:
+        is_inline = spec.frame is None
         table = (
-            _from_columns(spec, ragged)
-            if spec.frame is None
-            else _from_frame(spec.frame, "the data", spec)
+            _from_columns(spec, ragged) if is_inline else _from_frame(spec.frame, "the data", spec)
         )
-        attachment = Attachment("data.csv", table.frame)
-    inputs = {"data.path": attachment}
+        inputs["data.path"] = Attachment("data.csv", table.frame)
     if not len(table):
         raise InputError(
             f"{table.source} has no rows of data under a header. If it has no header, list "
@@ -124,10 +136,4 @@ def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
     table = table.select(slice(spec.rows)) if spec.rows else table
     if spec.wide:
         table = reshape.lengthened(table, spec.wide, wanted)
-    if spec.map:
-        path, inputs["data.map"] = _attachment(spec.map)
-        own = DataSpec(path=spec.map, sheet=spec.map_sheet)
-        table = reshape.with_map(
-            table, _from_file(path, inputs["data.map"], own, wanted, is_map=True)
-        )
-    return Loaded(table, inputs)
+    return Loaded(table if plate_map is None else reshape.with_map(table, plate_map), inputs)

@@ -1,19 +1,16 @@
-"""Wide tables and plate grids, turned into one row per reading."""
+"""Stack a wide table, and join a plate map."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import replace
-from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
 
-from runner.config.keys.data import DataSpec, Wide
-from runner.data.sheets import Sheet
-from runner.data.table import Table, name_key
+from runner.config.keys.data import Wide
+from runner.data.names import name_key
+from runner.data.table import Table
 from runner.errors import InputError
-
-_PLATE_ROWS = [*ascii_uppercase, *(f"A{letter}" for letter in "ABCDEF")]
 
 
 def _wide_places(table: Table, wide: Wide, wanted: Collection[str]) -> list[int]:
@@ -76,102 +73,10 @@ def lengthened(table: Table, wide: Wide, wanted: Collection[str]) -> Table:
     )
 
 
-def _grids_in(rows: Sequence[Sequence[str]]) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each block with column numbers above it and row letters beside it: its title and wells."""
-    cells = [[cell.strip() for cell in row] for row in rows]
-    for top, (heading, below) in enumerate(zip(cells, cells[1:], strict=False)):
-        for left in range(min(len(below), len(heading) - 2)):
-            if (
-                below[left].upper() not in _PLATE_ROWS
-                or not "".join(heading[left + 1 : left + 3]).isdecimal()
-            ):
-                continue
-            if heading[left].upper() in _PLATE_ROWS and below[left].upper() != "A":
-                continue  # a row of whole numbers inside a grid
-            numbers: list[int] = []
-            for cell in heading[left + 1 :]:
-                if not cell.isdecimal() or (numbers and int(cell) != numbers[-1] + 1):
-                    break
-                numbers.append(int(cell))
-            if len(numbers) < 2:
-                continue
-            wells = []
-            for offset, (letter, row) in enumerate(
-                zip(
-                    _PLATE_ROWS[_PLATE_ROWS.index(below[left].upper()) :],
-                    cells[top + 1 :],
-                    strict=False,
-                )
-            ):
-                if [cell.upper() for cell in row[left : left + 1]] != [letter]:
-                    for later in cells[top + offset + 2 : top + offset + 4]:
-                        if later[left : left + 1] == [letter] and "".join(row):
-                            raise InputError(
-                                f"data.grid: row {top + offset + 2} lies inside a grid but has no "
-                                "letter. A grid must hold one reading for each well."
-                            )
-                    break
-                values = [*row[left + 1 :], *[""] * len(numbers)]
-                wells += [
-                    (top + offset + 2, f"{letter}{n}", letter, n, value or None)
-                    for n, value in zip(numbers, values, strict=False)
-                ]
-            above = [cell for cell in cells[top - 1] if cell] if top else []
-            title = heading[left].strip("<>") or (above[0] if len(above) == 1 else "")
-            yield (
-                title,
-                pd.DataFrame(wells, columns=["line", "well", "row", "column", "value"]).set_index(
-                    "line"
-                ),
-            )
-
-
-def grids_of(sheets: Sequence[Sheet]) -> list[tuple[str, pd.DataFrame]]:
-    """An untitled grid takes the name of its sheet."""
-    found = []
-    for sheet in sheets:
-        grids = max((list(_grids_in(sheet.rows(each))) for each in sheet.separators), key=len)
-        name = re.sub(r".*sheet '(.*)'|(.*)\.\w+", r"\1\2", sheet.name)
-        found += [(title or name, wells) for title, wells in grids]
-    return found
-
-
-def plate_table(sheets: Sequence[Sheet], spec: DataSpec, source: str) -> Table:
-    grids = grids_of(sheets)
-    if not grids:
-        raise InputError(
-            f"data.grid: {source} has no grid with 1, 2, ... above it and A, B, ... beside it."
-        )
-    titles = [title for title, _ in grids]
-    plates = (
-        titles if len(set(titles)) == len(titles) else [str(n) for n in range(1, len(grids) + 1)]
-    )
-    frame = pd.concat(
-        [wells.assign(plate=plate) for plate, (_, wells) in zip(plates, grids, strict=True)]
-    )
-    notes = []
-    if len(grids) > 1:
-        notes.append(f"{source} holds {len(grids)} grids, told apart by the column 'plate'.")
-    return Table(
-        frame.rename(columns={"value": spec.grid}),
-        source,
-        spec,
-        notes=notes,
-        origins={str(spec.grid): "well"},
-    )
-
-
 def _wells(table: Table, key: str) -> pd.Series:
     codes, labels = table.coded_labels(table.require("well", key))
     standard = [re.sub(r"^([A-Z]+)\s*0*", r"\1", label.upper()) for label in labels]
     return pd.Series(np.array([*standard, ""], dtype=object)[codes])
-
-
-def map_of_grids(grids: Sequence[tuple[str, pd.DataFrame]], source: str, spec: DataSpec) -> Table:
-    if len({title for title, _ in grids}) < len(grids):
-        raise InputError(f"data.map: give each grid in {source} its own name, in its corner cell.")
-    frame = pd.DataFrame({title: wells.set_index("well")["value"] for title, wells in grids})
-    return Table(frame.dropna(how="all").rename_axis("well").reset_index(), source, spec)
 
 
 def with_map(table: Table, plate_map: Table) -> Table:

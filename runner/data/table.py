@@ -6,22 +6,13 @@ from typing import NoReturn
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import (
-    is_datetime64_any_dtype,
-    is_numeric_dtype,
-    is_string_dtype,
-    is_timedelta64_dtype,
-)
+from pandas.api.types import is_datetime64_dtype, is_numeric_dtype, is_timedelta64_dtype
 
 from runner.config.keys.data import SECONDS, DataSpec
-from runner.data import cells
-from runner.data.text import from_cell
+from runner.data import cells, dates
+from runner.data.names import name_key, setting
 from runner.errors import InputError, suggestion
 from runner.execution.arrays import Array
-
-
-def name_key(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -36,8 +27,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # For a column of stacked cells: the column that says where in the row each came from.
     origins: dict[str, str] = field(default_factory=dict)
-    # Filled by the first column of dates, so that all of them count from one origin.
-    first_date: dict[str, pd.Timedelta] = field(default_factory=dict)
+    # The origin and zone of the first dates to be read, which all others then share.
+    calendar: dict[str, float] = field(default_factory=dict)
     # The columns that were read as dates.
     dated: set[str] = field(default_factory=set)
     computed: tuple[str, ...] = ()
@@ -55,18 +46,31 @@ class Table:
             column for column in self.columns if name_key(column) == name_key(name)
         ]
         if len(matches) > 1:
-            raise InputError(f"{self.source} has more than one column named '{name}'.")
+            raise InputError(
+                f"{self.source} has more than one column named '{name}'. Name the columns with "
+                "data.names, or stack them with data.wide."
+            )
         return matches[0] if matches else None
 
     def require(self, name: str, key: str) -> str:
         column = self.find(name.strip("`"))
         if column is None:
             hint = suggestion(name, self.columns, "columns")
-            raise InputError(f"{key}: {self.source} has no column '{name}'. {hint}")
+            raise InputError(
+                f"{key}: {self.source} has no column '{name}'. {hint}{self.doubt_on(name)}"
+            )
         return column
+
+    def doubt_on(self, name: str) -> str:
+        """A name may be missed because the file's encoding was misjudged."""
+        return "".join(f" {n}" for n in self.notes if "data.encoding" in n and not name.isascii())
 
     def select(self, rows: Array | slice) -> "Table":
         return replace(self, frame=self.frame.iloc[rows])
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def reject(self, column: str, place: int, problem: str) -> NoReturn:
         row, cell = self.frame.index[place], self.frame[column].iloc[place]
@@ -77,121 +81,155 @@ class Table:
     def coded_labels(self, column: str) -> tuple[Array, Array]:
         """Codes, and the labels as typed. NA may be a label, so only a blank is missing (-1)."""
         values = self.frame[column]
-        if (
-            self.as_typed
-            and column not in self.computed
-            and (values.dtype != "str" or values.hasnans)
-        ):
+        is_as_typed = column in self.computed or (values.dtype == "str" and not values.hasnans)
+        if self.as_typed and not is_as_typed:
             values = self.as_typed(column).loc[self.frame.index]
-        return self._coded(values, ("",))
+        codes, labels = self._coded(values, ("",))
+        for code in np.flatnonzero(labels.str.fullmatch(cells.SHEET_ERROR.pattern)):
+            self.reject(column, int(np.argmax(codes == code)), "is a spreadsheet's error.")
+        return codes, labels.to_numpy(object)
 
-    def _coded(self, values: pd.Series, missing: tuple[str, ...]) -> tuple[Array, Array]:
+    def _coded(self, values: pd.Series, missing: tuple[str, ...]) -> tuple[Array, pd.Series]:
         codes, distinct = pd.factorize(values)
-        texts = pd.Series(
-            [from_cell(str(value).strip()) for value in distinct.tolist()], dtype=object
-        )
+        texts = pd.Series(distinct).astype(str).str.strip()
+        texts = texts if texts.str.isascii().all() else texts.str.normalize("NFC")
         merged, labels = pd.factorize(
             texts.mask(texts.isin([*missing, *(self.spec.missing or ())]))
         )
-        return np.append(merged, -1)[codes], np.array(labels, dtype=object)
+        return np.append(merged, -1)[codes], pd.Series(labels)
 
-    def numbers(self, column: str, is_time: bool = False) -> Array:
-        """Floats, with NaN for a missing value. Dates and clock times become numbers too."""
-        values = self.frame[column]
-        if is_datetime64_any_dtype(values):
-            return self._of_dates(column, values)
-        if is_timedelta64_dtype(values):
-            return self._of_durations(column, values)
-        numbers = (
-            values.to_numpy(float, na_value=np.nan)
-            if is_numeric_dtype(values)
-            else self._of_text(column)
-        )
-        if not numbers.size:
-            return numbers
-        extremes = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-        if np.isinf(extremes).any():
-            self.reject(column, int(np.isinf(numbers).argmax()), "is not a finite number.")
-        if is_time and 15000101 <= extremes[0] <= extremes[1] <= 22001231:
-            dates = pd.to_datetime(
-                pd.Series(numbers).astype(str).str.removesuffix(".0"),
-                format="%Y%m%d",
-                errors="coerce",
-            )
-            if dates.count() == np.count_nonzero(~np.isnan(numbers)):
-                return self._of_dates(column, dates)
-        return self._without_sentinels(column, numbers, extremes)
-
-    def censored_readings(self, column: str) -> tuple[Array, Array] | None:
-        """Values or limits, and the side on which each reading lies; None if all are exact."""
-        if not is_string_dtype(self.frame[column].dtype) and self.frame[column].dtype != "category":
-            return None
-        codes, texts, reject = self._distinct_cells(column)
-        if not any(map(cells.is_censored, texts)):
-            return None
-        readings = cells.to_readings(texts, self.spec.decimal, self.decimal_hint, reject)
-        limits, sides = (np.append(each, np.nan)[codes] for each in readings)
-        extremes = np.fmin.reduce(limits), np.fmax.reduce(limits)
-        return self._without_sentinels(column, limits, extremes), np.nan_to_num(sides)
-
-    def _distinct_cells(self, column: str) -> tuple[Array, Array, cells.Reject]:
+    def _distinct_cells(self, column: str) -> tuple[Array, pd.Series, cells.Reject]:
         codes, texts = self._coded(self.frame[column], cells.MISSING)
+        for mark in sorted(self.spec.strip or (), key=len, reverse=True):
+            texts = texts.str.removeprefix(mark).str.removesuffix(mark).str.strip()
 
         def reject(code: int, problem: str) -> NoReturn:
             self.reject(column, int(np.argmax(codes == code)), problem)
 
         return codes, texts, reject
 
-    def _of_text(self, column: str) -> Array:
+    def kind(self, column: str) -> str:
+        """'dates', 'clock' or 'other'. A date may be a number such as 20200331."""
+        values = self.frame[column]
+        if is_datetime64_dtype(values) or is_timedelta64_dtype(values):
+            return "dates" if is_datetime64_dtype(values) else "clock"
+        if is_numeric_dtype(values) and not 15000101 <= values[:99].astype(float).max() <= 22001231:
+            return "other"
+        texts = self._coded(values.dropna()[:1000], cells.MISSING)[1]
+        if len(texts) and texts.str.fullmatch(dates.COMPACT).all():
+            return "compact dates"
+        if len(texts) and dates.CLOCK.fullmatch(texts[0]):
+            return "clock"
+        return "dates" if len(texts) and dates.DATE.fullmatch(texts[0]) else "other"
+
+    def numbers(self, column: str, is_time: bool = False) -> Array:
+        """Floats, with NaN for a missing value. Dates and clock times become numbers too."""
+        values, is_time = self.frame[column], is_time or column in self.dated
+        kind = self.kind(column) if is_time or not is_numeric_dtype(values) else "other"
+        if kind == "dates" or (kind == "compact dates" and is_time):
+            return self._of_dates(column)
+        if kind == "clock":
+            return self._in_unit(column, self._clock_seconds(column), "seconds")
+        if is_numeric_dtype(values):
+            return self._checked(column, values.to_numpy(float, na_value=np.nan))
         codes, texts, reject = self._distinct_cells(column)
-        if len(texts) and cells.looks_like_clock(texts[0]):
-            distinct = self._of_durations(column, cells.to_durations(texts, reject))
-        elif len(texts) and cells.looks_like_date(texts[0]):
-            distinct = self._of_dates(
-                column, cells.to_dates(pd.Series(texts), self.spec.dates, reject)
-            )
-        else:
-            distinct = cells.to_numbers(texts, self.spec.decimal, self.decimal_hint, reject)
-        return np.append(distinct, np.nan)[codes]
+        distinct = cells.to_numbers(texts, self.spec, self.decimal_hint, reject)
+        return self._checked(column, np.append(distinct, np.nan)[codes])
 
-    def _of_durations(
-        self, column: str, durations: pd.Series, unit: str = "seconds", origin: str = ""
-    ) -> Array:
-        unit = self.spec.time_unit or unit
-        note = (
-            f"'{column}' is counted in {unit}{origin}, so a rate is per {unit[:-1]} (see "
-            "data.time_unit)."
+    def censored_readings(self, column: str) -> tuple[Array, Array] | None:
+        """Values or limits, and the side on which each reading lies; None if all are exact."""
+        if is_numeric_dtype(self.frame[column]):
+            return None
+        codes, texts, reject = self._distinct_cells(column)
+        if not cells.is_censored(texts).any():
+            return None
+        readings = cells.to_readings(
+            texts, lambda bare: cells.to_numbers(bare, self.spec, self.decimal_hint, reject)
         )
-        if note not in self.notes:
-            self.notes.append(note)
-        return durations.dt.total_seconds().to_numpy(float, na_value=np.nan) / SECONDS[unit]
+        limits, sides = (np.append(each, np.nan)[codes] for each in readings)
+        return self._checked(column, limits), np.nan_to_num(sides)
 
-    def _of_dates(self, column: str, dates: pd.Series) -> Array:
-        """Years run evenly from 2000.0; other units run from the first date."""
-        self.dated.add(column)
-        elapsed = dates - pd.Timestamp("2000", tz=dates.dt.tz)
-        if self.spec.time_unit in (None, "years"):
-            return 2000 + self._of_durations(column, elapsed, "years")
-        first = self.first_date.setdefault("since 2000", elapsed.min())
-        return self._of_durations(
-            column, elapsed - first, origin=f" from {pd.Timestamp('2000') + first}"
-        )
-
-    def _without_sentinels(
-        self, column: str, numbers: Array, extremes: tuple[float, float]
-    ) -> Array:
-        if self.spec.missing == []:
-            return numbers
-        if self.spec.missing:
-            markers = pd.Series(self.spec.missing, dtype=object).str.replace(",", ".")
-            numbers = np.where(np.isin(numbers, pd.to_numeric(markers, "coerce")), np.nan, numbers)
-            extremes = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-        sentinel = cells.evident_sentinel(numbers, extremes)
-        if sentinel is not None:
+    def _checked(self, column: str, numbers: Array) -> Array:
+        """Without the declared markers of missing values, and with no sign of any other."""
+        spec = self.spec
+        missing, real = (cells.listed_numbers(each) for each in (spec.missing, spec.real))
+        if spec.missing:
+            numbers = np.where(np.isin(numbers, missing), np.nan, numbers)
+        extremes = [each.reduce(numbers, initial=np.nan) for each in (np.fmin, np.fmax)]
+        if np.isinf(extremes).any():
+            self.reject(column, int(np.isinf(numbers).argmax()), "is not a finite number.")
+        sentinel = cells.evident_sentinel(numbers, [x for x in extremes if x not in real])
+        if sentinel is not None and spec.missing != [] and column not in self.computed:
+            fixes = [
+                setting(k, [*(getattr(spec, k) or ()), f"{sentinel:.15g}"])
+                for k in ("missing", "real")
+            ]
             self.reject(
                 column,
                 int(np.argmax(numbers == sentinel)),
-                f"looks like a marker for a missing value. If it is, list it: data.missing: "
-                f"{sentinel:g}; if it is a real value, set data.missing to [].",
+                f"looks like a marker for a missing value. Add {fixes[0]} if it is, or {fixes[1]}",
             )
         return numbers
+
+    def _clock_seconds(self, column: str) -> Array:
+        if is_timedelta64_dtype(self.frame[column]):
+            return self.frame[column].dt.total_seconds().to_numpy()
+        codes, texts, reject = self._distinct_cells(column)
+        clock, place = self.spec.clock, self.columns.index(column)
+        before = self.columns[max(place - 1, 0)]
+        if not clock and self.columns.count(before) == 1 and "dates" in self.kind(before):
+            clock = "h:mm"
+        seconds = np.append(dates.to_durations(texts, clock, reject), np.nan)[codes]
+        turns = dates.midnights(seconds)
+        if clock == "past_midnight":
+            return seconds + dates.DAY * np.searchsorted(turns, np.arange(len(self)), "right")
+        if turns.size and not clock and "day" not in texts[0]:
+            # A new subject or date explains it.
+            earlier, later = self.frame.iloc[: turns[0]], self.frame.iloc[turns[0]]
+            if not ((earlier.nunique() == 1) & (earlier.iloc[0] != later)).any() or turns[0] < 3:
+                fixes = "data.clock: past_midnight if it is, or data.clock: h:mm"
+                self.reject(column, turns[0], f"seems to be past midnight. Add {fixes}")
+        return seconds
+
+    def _in_unit(self, column: str, seconds: Array, unit: str, origin: str = "") -> Array:
+        unit = self.spec.time_unit or unit
+        self.note(
+            f"'{column}' is counted in {unit}{origin}, so a rate is per {unit[:-1]} (see "
+            "data.time_unit)."
+        )
+        return seconds / SECONDS[unit]
+
+    def _of_dates(self, column: str) -> Array:
+        """Years run evenly from 2000.0; other units run from the first date."""
+        self.dated.add(column)
+        if is_datetime64_dtype(self.frame[column]):
+            seconds = (self.frame[column] - dates.EPOCH).dt.total_seconds().to_numpy()
+        else:
+            codes, texts, reject = self._distinct_cells(column)
+            texts = texts.str.removesuffix(".0")
+            seconds = np.append(self._in_one_zone(texts, reject), np.nan)[codes]
+        if self.spec.time_unit in (None, "years"):
+            return 2000 + self._in_unit(column, seconds, "years")
+        first = self.calendar.setdefault("origin", np.fmin.reduce(seconds))
+        origin = dates.EPOCH + pd.to_timedelta(first, "s")
+        return self._in_unit(column, seconds - first, "", f" from {origin}")
+
+    def _in_one_zone(self, texts: pd.Series, reject: cells.Reject) -> Array:
+        seconds, leads = dates.to_dates(texts, self.spec, reject, self.note)
+        if np.isnan(leads).all():
+            return seconds
+        lead = self.calendar.setdefault("zone", leads[~np.isnan(leads)][0])
+        return seconds + np.nan_to_num(lead - leads)
+
+    def number_of_date(self, text: str) -> float:
+        """A date from a formula, on the scale of the columns of dates that were read."""
+
+        def reject(_: int, problem: str) -> NoReturn:
+            raise InputError(f'"{text}" is not a date. Write one like "2023-06-01".')
+
+        if not (text[:4].isdigit() and dates.DATE.fullmatch(text)):
+            reject(0, "")
+        seconds = float(self._in_one_zone(pd.Series([text]), reject)[0])
+        origin = self.calendar.get("origin")
+        elapsed = (seconds - (origin or 0)) / SECONDS[self.spec.time_unit or "years"]
+        return elapsed + (2000 if origin is None else 0)

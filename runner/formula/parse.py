@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from functools import lru_cache, reduce
 from typing import NamedTuple, NoReturn
 
@@ -12,8 +13,13 @@ MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
 _NAME = r"`[^`]+`|[^\W\d²³](?:[^\W²³]|\.(?=[^\W\d]))*"
+# Never meant as a subtraction or a division.
+_DATE = (
+    r"[12]\d{3}(?:-[01]?\d-|/[01]?\d/)[0-3]?\d\b(?:[ T]\d\d:[\d:]+)?"
+    r"|[0-3]?\d[-/][0-3]?\d[-/](?:19|20)\d\d\b"
+)
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
+    rf"(?P<date>{_DATE})|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
     r"|(?P<text>\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’)"
     rf"|(?P<name>{_NAME})|(?P<comment>#.*)|(?P<other>.)",
     re.DOTALL,
@@ -84,8 +90,8 @@ class _Parser:
             return _SPELLINGS.get(word, word)
         if kind == "number":
             leaf = number(float(word))
-        elif kind == "text":
-            leaf = Node("text", value=word[1:-1])
+        elif kind in ("text", "date"):
+            leaf = Node("text", value=word if kind == "date" else word[1:-1])
         else:
             leaf = variable(re.sub(r"^(np|numpy|math)\.", "", word).strip("`"))
         self.leaves[len(self.source)] = leaf
@@ -162,7 +168,7 @@ def _too_deep() -> InputError:
 def _checked(text: str) -> str:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
-    return text.strip()
+    return unicodedata.normalize("NFC", text.strip())
 
 
 @lru_cache(maxsize=1024)

@@ -36,7 +36,7 @@ def _gaps(table: Table, column: str, times: Array, start: float, end: float) -> 
     )
     if share > _NOTABLE_SHARE:
         return note
-    table.notes.extend({note} - set(table.notes))
+    table.note(note)
     return ""
 
 
@@ -59,8 +59,8 @@ def series_of(
         f"{np.count_nonzero(~known):,} of the {len(table):,} rows have no {column}, and are "
         "bridged."
     )
-    if not known.all() and note not in table.notes:
-        table.notes.append(note)
+    if not known.all():
+        table.note(note)
     times, first = np.unique(times[known], return_index=True)
     if len(times) < max(known.sum(), 2):
         raise InputError(

@@ -50,7 +50,7 @@ def _note_near_twins(table: Table, column: str, labels: Array) -> None:
         twin = seen.setdefault(label.casefold().rstrip("."), label)
         if twin != label:
             note = f"'{column}' has both '{twin}' and '{label}', which were kept apart as typed."
-            table.notes.extend({note} - set(table.notes))
+            table.note(note)
             return
 
 
@@ -124,6 +124,8 @@ def filtered(table: Table, functions: Mapping[str, UserFunction]) -> Table:
         scope = Scope(table, functions)
         formula = scope.formula(text, f"data.compute.{name}")
         values = over_rows(formula, data_columns(scope, [formula]), len(table))
+        if len(formula.names & table.dated) == 1:
+            table.dated.add(name)
         table = replace(
             table, frame=table.frame.assign(**{name: values}), computed=(*table.computed, name)
         )

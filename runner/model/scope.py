@@ -7,13 +7,15 @@ from functools import partial
 
 import numpy as np
 
+from runner.data.dates import DATE
 from runner.data.table import Table
 from runner.errors import InputError, suggestion
 from runner.execution.arrays import Array
 from runner.formula.calls import label_test_name, resolve_call
 from runner.formula.functions import UserFunction
 from runner.formula.parse import parse
-from runner.formula.tree import Node, apply, number, rewrite, variable, walk
+from runner.formula.tree import Node, apply, find, number, rewrite, variable, walk
+from runner.formula.tree import replace as swap
 
 _SIDE_OF = "`side of`"
 
@@ -65,7 +67,7 @@ class Scope:
             return self.bind(parse(text))
 
     def bind(self, parsed: Node, local: Mapping[str, Node] | None = None) -> Node:
-        bound = rewrite(parsed, partial(self._resolve, local or {}))
+        bound = self._with_dates(rewrite(parsed, partial(self._resolve, local or {})))
         for node in walk(bound):
             if node.op == "text":
                 raise InputError(
@@ -73,6 +75,36 @@ class Scope:
                     "or !=. Put `backticks` round a column's name."
                 )
         return bound
+
+    def _with_dates(self, formula: Node) -> Node:
+        """Text such as "2023-06-01" becomes a number on the scale of the table's dates."""
+        texts, table = [n for n in find("text", formula) if DATE.fullmatch(n.value)], self.table
+        if not texts or table is None:
+            return formula
+        own = [name for name in table.columns if table.columns.count(name) == 1]
+        columns = [name for name in own if name in formula.names] or own
+        dated = [name for name in columns if name in table.dated or "dates" in table.kind(name)]
+        if not dated:
+            raise InputError(f'"{texts[0].value}" is a date, but no column here holds dates.')
+        for name in dated if formula.names.intersection(own) else dated[:1]:
+            table.numbers(name, is_time=True)
+        return swap(formula, {each: number(table.number_of_date(each.value)) for each in texts})
+
+    def _check_time_units(self, total: Node) -> None:
+        table = self.table
+        if table is None or table.spec.time_unit:
+            return
+        for clock, other in (total.args, total.args[::-1]):
+            is_clock = (
+                clock.op == "name"
+                and clock.value in table.columns
+                and table.kind(clock.value) == "clock"
+            )
+            if is_clock and any("dates" in table.kind(n) for n in other.names & {*table.columns}):
+                raise InputError(
+                    f"'{clock.value}' is counted in seconds, and dates in years. Give them one "
+                    "unit, as in data.time_unit: days"
+                )
 
     def _resolve(self, local: Mapping[str, Node], node: Node) -> Node:
         if node.op == "name":
@@ -82,6 +114,8 @@ class Scope:
             return macro(node) if macro else resolve_call(node, self.functions)
         if node.op in ("equal", "not_equal") and any(arg.op == "text" for arg in node.args):
             return self._label_test(node)
+        if node.op in ("add", "subtract"):
+            self._check_time_units(node)
         return node
 
     def meaning(self, name: str) -> Node:
@@ -102,6 +136,7 @@ class Scope:
         if self.table is not None:
             problem = f"a column of {self.table.source}, {problem}"
         hint = suggestion(name, [*columns, *self.meanings, *self.supplied], "known names")
+        hint += self.table.doubt_on(name) if self.table is not None else ""
         raise InputError(f"'{name}' is not {problem}. {hint}".strip())
 
     def _label_test(self, test: Node) -> Node:
@@ -111,8 +146,14 @@ class Scope:
         name = label_test_name(column.value, label.value)
         if name not in self.label_tests:
             present = self.table.coded_labels(column.value)[1]
+            if (
+                DATE.fullmatch(label.value)
+                and label.value[:4].isdigit()
+                and "dates" in self.table.kind(column.value)
+            ):
+                return test
             if label.value not in present:
-                hint = suggestion(label.value, present, "labels")
+                hint = suggestion(label.value, present, "labels") + self.table.doubt_on(label.value)
                 raise InputError(f'No row has {column.value} "{label.value}". {hint}')
         holds = self.has_label(column.value, label.value)
         return holds if test.op == "equal" else apply("logical_not", holds)

@@ -22,9 +22,7 @@ def column_types(table: pd.DataFrame) -> list[str]:
 def csv_bytes(table: pd.DataFrame) -> bytes:
     safe = table.copy(deep=False)
     for place, (_, column) in enumerate(table.items()):
-        if column.dtype == "float32":
-            safe.isetitem(place, column.astype(float).array)
-        elif not (is_numeric_dtype(column) or is_datetime64_any_dtype(column)):
+        if not (is_numeric_dtype(column) or is_datetime64_any_dtype(column)):
             cells = {value: as_cell(str(value)) for value in column.dropna().unique()}
             safe.isetitem(place, column.map(cells).array)
     buffer = io.BytesIO()
