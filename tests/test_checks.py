@@ -279,3 +279,31 @@ class TestPosterior:
             for mean in (3, 0)
         ]
         assert ["rival modes" in note for note in notes] == [False, True]
+
+
+def test_a_series_that_was_not_declared():
+    data = pd.DataFrame({"after": np.repeat([0.0, 1.0], 50), "y": ar1((100,), 0.8)})
+    found = rows(fit("y = a + b*after", data, free("a", "b"))).loc["b"]
+    assert found["verdict"] == "caution" and "Neighbouring rows" in found["note"]
+    assert only(fit("y = a + b*after", data, free("a", "b"), cluster="none"))["verdict"] == "ok"
+    law = simulate("mean(x)", {"x": {"dist": "normal", "column": "y"}}, data=data, N=1000)
+    assert "Neighbouring rows of y" in only(law)["note"]
+
+
+@pytest.mark.parametrize(("shape", "verdict"), [(4, "caution"), (10**6, "ok")])
+def test_a_poisson_law_needs_poisson_scatter(shape, verdict):
+    counts = np.random.default_rng(0).negative_binomial(shape, shape / (shape + 3), 150)
+    law = {"x": {"dist": "poisson", "column": "n"}}
+    found = simulate("prob(x > 5)", law, data=pd.DataFrame({"n": counts}), N=10_000)
+    assert only(found)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_posterior_keeps_both_of_two_peaks(seed):
+    x = np.linspace(0, 100, 401)
+    noise = np.random.default_rng(seed).normal(0, 0.25, 196)
+    # The same noise at both peaks, so that each holds half the posterior.
+    y = np.exp(-((x - 25) ** 2) / 0.05) + np.exp(-((x - 74) ** 2) / 0.05) + np.resize(noise, 401)
+    model, ranges = "y = A*exp(-(x - m)^2/0.05)", {"A": [0, 3], "m": [0, 100]}
+    found = rows(fit(model, {"x": x, "y": y}, ranges, method="mcmc")).loc["m"]
+    assert found["ci_low"] < 26 and found["ci_high"] > 73 and found["verdict"] == "caution"

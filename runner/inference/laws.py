@@ -13,6 +13,16 @@ _STIFF_LAW = 3
 _TRIVIAL_GAP = 0.012
 # The chance below which so many values in an outer hundredth of the law are too many.
 _TAIL, _TAIL_CHANCE, _LEAST_TAIL_EXCESS = 0.01, 1e-3, 1.3
+# A variance is wrong if it is off by this many standard errors, and by this share.
+_SPREAD_ERRORS, _TRIVIAL_SPREAD = 2.6, 0.1
+
+
+def _spread_differs(quantiles: Array, values: Array) -> bool:
+    """One argument ties a law's variance to its mean. For Poisson's, this is Fisher's test."""
+    centred, variance = quantiles - quantiles.mean(), quantiles.var()
+    error = np.std(centred**2 - np.mean(centred**3) / variance * centred) / np.sqrt(values.size)
+    gap = abs(values.var(ddof=1) - variance)
+    return bool(gap > max(_SPREAD_ERRORS * error, _TRIVIAL_SPREAD * variance))
 
 
 def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
@@ -36,6 +46,7 @@ def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
         special.bdtrc(in_tails - 1, values.size, _TAIL) < _TAIL_CHANCE
         and in_tails > _LEAST_TAIL_EXCESS * _TAIL * values.size
     )
-    if has_heavy_tail or statistic > max(limit, values.size * _TRIVIAL_GAP**2):
+    has_other_spread = len(law_of.estimates) == 1 and _spread_differs(quantiles, values)
+    if has_heavy_tail or has_other_spread or statistic > max(limit, values.size * _TRIVIAL_GAP**2):
         return f"The {family} distribution fits these data badly. Try another family."
     return ""

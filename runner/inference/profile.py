@@ -30,6 +30,8 @@ _LONG_STRIDE, _LEAST_PROGRESS = 0.5, 0.02
 _ARRIVED, _STALLED, _SQUEEZED = 3e-3, 0.005, 1e-4
 # A step that adds more than this share to the way come has not stalled.
 _CREEP = 0.05
+# An arm below this share of the Wald margin shows a profile that steepens.
+_STEEPENING = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,11 +226,14 @@ class _Walk:
                 break
         # The arm of an estimate that has run off says nothing of the error at its end.
         arms = np.where(states == CLOSED, np.fmin(ends - self.estimate, 2 * np.abs(per_tau)), 0.0)
-        return (
-            self.side * (ends + (self.lengthening - 1) * arms),
-            states,
-            np.concatenate(path, axis=1),
+        added = (self.lengthening - 1) * arms
+        # Where the profile steepens towards zero, as a factor's does, lengthen its logarithm.
+        ratio = ends / self.estimate
+        steepens = (ratio > 0) & (ratio < 1) & (arms < _STEEPENING * self.first_step)
+        ends = np.where(
+            steepens & (added > 0), self.estimate * ratio**self.lengthening, ends + added
         )
+        return self.side * ends, states, np.concatenate(path, axis=1)
 
     def _next_target(self, guess: Array, inner: Array, outer: Array, turn: int) -> Array:
         low, high = self.stretched(inner), self.stretched(outer)

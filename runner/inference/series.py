@@ -1,8 +1,12 @@
 """Autocorrelation, and the block length that it calls for."""
 
 import numpy as np
+from scipy import special
 
 from runner.execution.arrays import Array, Values
+from runner.inference import checks
+
+_TRIVIAL = 0.05
 
 
 def lagged_products(series: Array, lags: int) -> Array:
@@ -65,3 +69,9 @@ def without(basis: Array, series: Array) -> Array:
 def effective_size(size: Values, lag_one: Values) -> Values:
     """How many independent values a series is worth, for its mean, if it were of order 1."""
     return size * (1 - lag_one) / (1 + lag_one)
+
+
+def are_neighbours_alike(lag_one: Values, size: Values) -> Values:
+    """Beyond chance, and by enough to shorten an interval by a twentieth."""
+    chance = special.ndtr(-lag_one * np.sqrt(size))
+    return (chance < checks.SERIAL.threshold) & (lag_one >= _TRIVIAL)

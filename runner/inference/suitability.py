@@ -7,10 +7,11 @@ from runner.inference import checks
 from runner.inference.estimates import Inference
 from runner.inference.lack_of_fit import judge_lack_of_fit
 from runner.inference.related_rows import judge_related_rows
-from runner.inference.series import effective_size
+from runner.inference.series import are_neighbours_alike, effective_size
 from runner.inference.standardised import Standardised
 from runner.inference.uncertainty import Uncertainty
 from runner.model.statistical import StatisticalModel
+from runner.optimize.orthogonal import dot
 
 
 def _judge_scatter(uncertainty: Uncertainty, inferences: list[Inference]) -> None:
@@ -63,6 +64,22 @@ def _judge_series(uncertainty: Uncertainty, inferences: list[Inference]) -> None
             )
 
 
+def _judge_order_of_rows(found: Standardised, inferences: list[Inference]) -> None:
+    """A series that was not declared, and that the checks before this one did not expose."""
+    residuals, y = found.residuals, found.uncertainty.fit.curves.y
+    lag_one = np.nan_to_num(dot(residuals[1:], residuals[:-1]) / found.squares)
+    steps = np.diff(y, axis=0) * found.uncertainty.fit.real[1:]
+    is_sorted = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    is_serial = are_neighbours_alike(lag_one, found.rows) & ~is_sorted
+    note = (
+        "Neighbouring rows are alike. If they are a series, set time, as this interval is too "
+        "short. If they are independent and merely sorted, set cluster: none."
+    )
+    for each in inferences:
+        alike = is_serial.mean() > 0.5 if each.is_shared else is_serial
+        each.suitability.caution(checks.SERIAL, note, alike & (each.suitability.note == ""))
+
+
 def _judge_sharing(model: StatisticalModel, chance: float, inferences: list[Inference]) -> None:
     names, check = ", ".join(model.shared_names), checks.SHARING
     note = (
@@ -84,6 +101,8 @@ def judge_suitability(model: StatisticalModel, inferences: list[Inference], shar
     judge_lack_of_fit(model, standardised, inferences)
     judge_related_rows(model, standardised, inferences)
     _judge_series(uncertainty, inferences)
+    if model.time is None and model.cluster is None and not model.is_independent:
+        _judge_order_of_rows(standardised, inferences)
     _judge_scatter(uncertainty, inferences)
     for note in model.equations.scope.forcing_gaps.values():
         for each in inferences:

@@ -12,17 +12,20 @@ from runner.model.scope import Scope
 # A record is regular if it has so many steps, and this share of them are about the usual one. A
 # schedule typed by hand is not. A gap is a step this many times the usual.
 _LEAST_RECORD, _REGULAR, _GAP = 12, 0.7, 1.5
+# In any other record it is so many times the 90th percentile: a chance of 1e-5 for random times.
+_IRREGULAR_GAP = 5
 # Gaps over this share of the span could move a mean, or hide a 99th percentile.
 _NOTABLE_SHARE = 0.01
 
 
 def _gaps(table: Table, column: str, times: Array, start: float, end: float) -> str:
-    """Note the gaps in a regular record. If they matter, that note is returned instead."""
+    """Note the gaps in a record. If they matter, that note is returned instead."""
     steps = np.diff(times)
     usual = np.median(steps)
-    is_gap = steps > _GAP * usual
-    if len(steps) < _LEAST_RECORD or np.mean(np.abs(steps / usual - 1) < 0.15) < _REGULAR:
+    if len(steps) < _LEAST_RECORD:
         return ""
+    is_regular = np.mean(np.abs(steps / usual - 1) < 0.15) >= _REGULAR
+    is_gap = steps > (_GAP * usual if is_regular else _IRREGULAR_GAP * np.quantile(steps, 0.9))
     missing = np.where(
         is_gap, np.minimum(times[1:], end) - np.maximum(times[:-1] + usual, start), 0
     )

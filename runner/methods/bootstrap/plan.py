@@ -186,6 +186,7 @@ def _round_a_polynomial(sample: Sample, time: Array, degree: int, kind: type[Sch
         deviations=deviations,
         keeps_baseline=bool(degree or sample.periods or kind.needs_baseline or sample.trend),
         basis=basis,
+        has_periods=bool(sample.periods),
     )
 
 

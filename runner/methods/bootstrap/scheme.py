@@ -37,6 +37,8 @@ class Setting:
     basis: Array
     # For a model: each row's leverage.
     leverage: Array | None = None
+    # Whether the rows are periods to be compared, whose scatter may differ.
+    has_periods: bool = False
     block_length: int = 1
     law: Distribution | None = None
     # For a model with no residuals to resample: new data from its likelihood.

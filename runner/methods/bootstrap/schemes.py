@@ -230,9 +230,10 @@ class Sieve(Scheme):
         }
 
     def draw(self, random: Random, count: int) -> Resample:
-        if self.setting.leverage is None:
+        setting = self.setting
+        if setting.leverage is None and not (setting.has_periods and len(setting.deviations) == 1):
             return self.of_deviations(self.process.simulate(random, count, self.warm_up))
-        # A model's innovations keep their places and get random signs, so their variance may vary.
+        # The innovations keep their places and get random signs, so their variance may vary.
         early = self.process.innovations[0, np.arange(-self.warm_up, 0) % (self.size // 2)]
         sizes = np.append(early, self.process.innovations[0])[None, :, None]
         return self.of_deviations(self.process.run(sizes * _signs(random, (sizes.size, count))))

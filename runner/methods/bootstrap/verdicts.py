@@ -1,13 +1,12 @@
 """When a bootstrap interval cannot be trusted, and why."""
 
 import numpy as np
-from scipy import special
 
 from runner.errors import counted
 from runner.execution.arrays import Array
 from runner.formula.tree import is_internal
 from runner.inference import checks
-from runner.inference.series import effective_size, lag_one
+from runner.inference.series import are_neighbours_alike, effective_size, lag_one
 from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.censoring import judge_censoring
 from runner.methods.bootstrap.plan import dependent_series
@@ -19,9 +18,8 @@ from runner.results.findings import NOT_ESTIMABLE, Estimate
 _LEAST_UNITS = 8
 # The rows, for each unit of squared skewness, from which a mean is near enough to normal.
 _ROWS_FOR_SKEWNESS = 40
-# Lag-1 autocorrelations: below the first a short series is merely short, and below the second
-# an interval is under 5% too short.
-_WANDERING, _TRIVIAL = 0.3, 0.05
+# Below this lag-1 autocorrelation, a short series is merely short.
+_WANDERING = 0.3
 
 
 def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
@@ -237,7 +235,7 @@ def _dependence(analysis: Analysis, quantity: int) -> list[str]:
             f"about {max(effective, 1):.0f} independent values. It may have a unit root or a "
             "trend; the interval may be too short."
         ]
-    if special.ndtr(-r * np.sqrt(structure.size)) > checks.SERIAL.threshold or r < _TRIVIAL:
+    if not are_neighbours_alike(r, structure.size):
         return []
     alike = f"Neighbouring rows are alike (lag-1 autocorrelation {r:.2f})"
     if structure.time is not None:

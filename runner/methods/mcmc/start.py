@@ -99,6 +99,26 @@ def _lengthening(part: Part) -> Array | None:
     return np.nan_to_num(np.array(factors)[:, part.places], nan=1.0)
 
 
+def _is_rival_plausible(part: Part) -> bool:
+    fit, place = part.analysis.fit, part.places[0]
+    best, variance = (
+        fit.solution.best.cost,
+        np.nan_to_num(part.analysis.uncertainty.typical_variance),
+    )
+    slack = _RIVAL_DEVIANCE * variance + 1e3 * fit.curves.rounding_error(np.abs(best))
+    return bool(fit.solution.rival.cost[place] < (best + slack)[place])
+
+
+def _has_unlike_rival(part: Part) -> bool:
+    """Variances that follow one curve would favour another that peaks elsewhere."""
+    if not _is_rival_plausible(part):
+        return False
+    rival = part.analysis.fit.solution.rival.point[:, part.places]
+    gaps = part.curves.scoring(rival).residuals - part.curves.scoring(part.point).residuals
+    variance = part.analysis.uncertainty.typical_variance[part.places[0]]
+    return bool((gaps**2).sum() > DISTINCT_MODES**2 * variance)
+
+
 def _posterior(model: StatisticalModel, part: Part) -> Posterior:
     layout, noise, curves = model.layout, model.noise, part.curves
     places, own = layout.distinct(len(part.places)), _priors(model, part)
@@ -106,7 +126,7 @@ def _posterior(model: StatisticalModel, part: Part) -> Posterior:
     scales = [name for name in model.priors if name not in layout.names]
     columns = curves.columns | {Y.value: curves.y}
     scale, powers = substitute(noise.scale, {MU.value: model.prediction}), part.real * 1.0
-    if (dispersion := part.dispersion) is not None:
+    if (dispersion := part.dispersion) is not None and not _has_unlike_rival(part):
         if noise.family.is_discrete:
             powers = powers / dispersion
         else:
@@ -182,14 +202,9 @@ class _Mode:
 
 
 def _rival(part: Part, best: _Mode, covariance: Covariance) -> Array | None:
-    fit, place = part.analysis.fit, part.places[0]
-    rival, variance = fit.solution.rival, np.nan_to_num(part.analysis.uncertainty.typical_variance)
-    slack = (
-        _RIVAL_DEVIANCE * variance[place]
-        + 1e3 * fit.curves.rounding_error(np.abs(fit.solution.best.cost))[place]
-    )
-    if not rival.cost[place] < fit.solution.best.cost[place] + slack:
+    if not _is_rival_plausible(part):
         return None
+    rival, place = part.analysis.fit.solution.rival, part.places[0]
     gaps = np.abs(rival.point[:, [place]] - best.point) / np.sqrt((covariance.root**2).sum(axis=1))
     return rival.point[:, [place]] if (gaps > DISTINCT_MODES).any() else None
 

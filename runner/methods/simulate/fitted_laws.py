@@ -12,6 +12,8 @@ from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.calls import bound
 from runner.formula.program import evaluate
+from runner.inference.laws import misfit_of_law
+from runner.inference.series import are_neighbours_alike, lag_one
 
 # Beyond this many values, the estimates are as good as normal.
 _MOST_VALUES = 1000
@@ -33,6 +35,21 @@ class FittedLaw:
     @property
     def untruncated(self) -> Distribution:
         return make_distribution(self.family, self.arguments)
+
+    def misfit(self) -> str:
+        return misfit_of_law(self.untruncated, self.family, self.values)
+
+    def dependence(self) -> str:
+        """A note if the values are not the independent ones that the law's error assumes."""
+        values, r = self.values, lag_one(self.values)
+        is_sorted = (np.diff(values) >= 0).all() or (np.diff(values) <= 0).all()
+        if is_sorted or not are_neighbours_alike(r, values.size):
+            return ""
+        return (
+            f"Neighbouring rows of {self.parameter.column} are alike (lag-1 autocorrelation "
+            f"{r:.2f}), so the law is less sure than this interval says. Method bootstrap can "
+            "allow for that, with time or cluster."
+        )
 
     def _refitted(self, random: np.random.Generator) -> Array:
         """A parametric bootstrap, by argument and refit."""

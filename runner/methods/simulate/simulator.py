@@ -11,7 +11,6 @@ from runner.execution import Executor
 from runner.execution.arrays import Array
 from runner.formula.tree import variable
 from runner.inference import checks
-from runner.inference.laws import misfit_of_law
 from runner.methods.simulate import charts
 from runner.methods.simulate.goal import GoalSeek
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
@@ -25,6 +24,7 @@ from runner.methods.simulate.simulation import Simulation, run_simulations
 from runner.methods.simulate.spread import output_spread
 from runner.model.problem import Problem
 from runner.model.scope import located
+from runner.results.checklist import Check
 from runner.results.findings import Estimate, Findings
 from runner.results.rows import EstimateRows
 
@@ -174,19 +174,20 @@ class Simulator:
                 add_law_error(estimate, each, self.spec.level)
 
     @cached_property
-    def _misfits(self) -> list[str]:
+    def _doubts_on_laws(self) -> list[tuple[Check, str]]:
         notes = (
-            (name, misfit_of_law(law.untruncated, law.family, law.values))
+            (check, note and f"For {name}: {note}")
             for simulation in self.simulations.values()
             for name, law in simulation.inputs.fitted.items()
+            for check, note in ((checks.LAW_FITS, law.misfit()), (checks.SERIAL, law.dependence()))
         )
-        return list(dict.fromkeys(note and f"For {name}: {note}" for name, note in notes))
+        return list(dict.fromkeys(notes))
 
     def _judge_inputs(self, estimate: Estimate) -> None:
         for note in self._upstream_cautions():
             estimate.caution(checks.INHERITED, note)
-        for note in self._misfits:
-            estimate.caution(checks.LAW_FITS, note, bool(note))
+        for check, note in self._doubts_on_laws:
+            estimate.caution(check, note, bool(note))
         for note in self.base.scenario.model.scope.forcing_gaps.values():
             estimate.caution(checks.GAPS, note, bool(note))
 
