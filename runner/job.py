@@ -55,7 +55,9 @@ class Job:
             "functions": sorted(self.problem.equations.scope.functions),
             "timings": {"setup_seconds": self.setup_seconds, "run_seconds": perf_counter() - clock},
         }
-        return Record(findings, _resolved(self.problem.spec), provenance, self.problem.inputs)
+        return Record(
+            findings, _resolved(self.problem.spec), provenance, self.problem.inputs_to_keep()
+        )
 
 
 def _executor(placement: Placement, progress: Progress | None) -> AbstractContextManager[Executor]:

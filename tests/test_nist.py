@@ -8,7 +8,12 @@ from tests.helpers import REFERENCE_DATA, fit, free, needs_reference_data, rows,
 
 pytestmark = needs_reference_data
 LINEAR = ("Filip", "Longley", "Norris")
-FILES = sorted((REFERENCE_DATA / "nist").glob("*.dat"))
+# Named here, so that each shows as skipped where the files are absent.
+NAMES = """
+BoxBOD Chwirut2 DanWood ENSO Eckerle4 Filip Gauss1 Hahn1 Kirby2 Lanczos1 Lanczos3 Longley MGH09
+MGH10 MGH17 Misra1a Misra1b Nelson Norris Rat42 Roszman1
+"""
+FILES = [REFERENCE_DATA / "nist" / f"{name}.dat" for name in NAMES.split()]
 NONLINEAR = pytest.mark.parametrize(
     "path", [f for f in FILES if f.stem not in LINEAR], ids=lambda f: f.stem
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.config.overrides import parse_value, split_argument, swept_values
 from runner.errors import InputError
+from runner.results.folder import without_paths
 
 # A comma in these is punctuation, unless -m says otherwise.
 _PROSE = ("question", "plot.x_label", "plot.y_label", "output_dir", "data", "data.path")
@@ -21,11 +22,15 @@ class Invocation:
     swept: dict[str, list[Any]] = field(default_factory=dict)
     # Overrides that choose and set up a launcher.
     launcher: list[str] = field(default_factory=list)
+    # For the manifest: with no folder, host or account of this machine.
+    shareable_words: list[str] = field(default_factory=list)
 
     @classmethod
     def parse(cls, words: list[str], multirun: bool, functions_file: Path | None) -> "Invocation":
         invocation = cls(multirun, functions_file and functions_file.resolve())
         for word in words:
+            if not word.lstrip("+").startswith(("hydra.", "scheduler", "output_dir")):
+                invocation.shareable_words.append(without_paths(word))
             is_removal = word.startswith("~") and "/" not in word
             if ("=" in word or is_removal) and not _exists(word):
                 invocation._add(word)

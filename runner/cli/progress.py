@@ -1,47 +1,56 @@
 """A progress bar on standard error, which appears only once the work proves long."""
 
 import sys
+from threading import Event, Thread
 from time import monotonic
-from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS, _FRAME_SECONDS = 1.0, 0.1
 # In a log file there is no bar, only a line now and then.
 _LOG_SECONDS = 5.0
 
 
 class ProgressBar:
+    """It has a thread of its own, so it also moves in a stage that cannot count its steps."""
+
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
-        self._due = monotonic() + (_PATIENCE_SECONDS if self._terminal else _LOG_SECONDS)
-        self._bar: Progress | None = None
+        self._started, self._closed = monotonic(), Event()
+        self._stage: tuple[str, float | None] = "Working", None
+        self._thread = Thread(target=self._draw if sys.stderr.isatty() else self._log, daemon=True)
 
     def __call__(self, label: str, done: float, total: float) -> None:
-        if monotonic() < self._due:
-            return
-        if not self._terminal:
-            print(f"{label}: {done / total:.0%}", file=sys.stderr)
-            self._due = monotonic() + _LOG_SECONDS
-            return
-        if self._bar is None:
-            from rich.console import Console
-            from rich.progress import Progress
+        self._stage = label, done / total if 0 < done < total else None
 
-            self._bar = Progress(
-                console=Console(stderr=True), transient=True, redirect_stdout=False
-            )
-            self._bar.add_task(label)
-            self._bar.start()
-        self._bar.update(self._bar.task_ids[0], description=label, completed=done, total=total)
+    def _log(self) -> None:
+        while not self._closed.wait(_LOG_SECONDS):
+            label, share = self._stage
+            done = "" if share is None else f"{share:.0%}, "
+            print(f"{label}: {done}{monotonic() - self._started:.0f} s", file=sys.stderr)
+
+    def _draw(self) -> None:
+        if self._closed.wait(_PATIENCE_SECONDS):
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        console = Console(stderr=True)
+        with Progress(
+            console=console, transient=True, auto_refresh=False, redirect_stdout=False
+        ) as bar:
+            while not self._closed.wait(_FRAME_SECONDS):
+                label, share = self._stage
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                label = f"{label} ({monotonic() - self._started:.0f} s)"
+                bar.add_task(label, total=share and 1, completed=share or 0)  # type: ignore[arg-type]
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
 
     def __enter__(self) -> Self:
+        self._thread.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        if self._bar is not None:
-            self._bar.stop()
+    def __exit__(self, *error: object) -> None:
+        self.close()

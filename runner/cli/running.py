@@ -1,9 +1,12 @@
 """Commands that run experiments."""
 
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from runner.cli.invocation import Invocation
 from runner.cli.progress import ProgressBar
@@ -17,9 +20,11 @@ from runner.errors import InputError
 from runner.job import prepare
 from runner.report.publish import write_run
 from runner.report.terminal import MOST_ROWS, console_for, print_record, print_table
-from runner.results.folder import claimed
-from runner.sweep.jobs import JobRunner
+from runner.results.folder import check_has_no_links, claimed
+from runner.results.reading import NewerFormatError, damage_in, read_manifest
+from runner.sweep.jobs import SCRATCH, JobRunner
 from runner.sweep.plan import EXPERIMENT, Plan
+from runner.sweep.storing import store
 from runner.sweep.summary import finish_sweep
 
 
@@ -42,22 +47,26 @@ def run_command(invocation: Invocation) -> int:
         plan = Plan(draft, invocation.fixed, swept)
         experiment = plan.first_valid_job(functions).experiment
         name = draft.settings["name"] if EXPERIMENT in swept else experiment.spec.name
-        with claimed(Path(experiment.placement.output_dir), name) as folder:
-            Plan(draft, invocation.fixed | {"name": name}, swept).store(folder)
+        plan = Plan(draft, invocation.fixed | {"name": name}, swept)
+        folder = store(plan, Path(experiment.placement.output_dir), functions)
         return _run_missing_jobs(folder, invocation, draft.settings | invocation.fixed)
     if invocation.launcher:
         raise InputError("A launcher runs the jobs of a sweep. Add -m.")
 
-    job = prepare(draft, invocation.fixed, functions)
-    placement = job.experiment.placement
-    with claimed(Path(placement.output_dir), job.experiment.spec.name) as folder:
-        with ProgressBar() as progress:
+    with ProgressBar() as progress:
+        progress("Reading", 0, 1)
+        job = prepare(draft, invocation.fixed, functions)
+        placement = job.experiment.placement
+        with claimed(Path(placement.output_dir), job.experiment.spec.name) as folder:
             record = job.run(progress)
-        try:
-            faults = write_run(record, folder, placement.figures)
-        finally:
-            # Even if the disk is full, the numbers are not lost.
-            print_record(record)
+            record.provenance["command"] = invocation.shareable_words
+            try:
+                progress("Saving", 0, 1)
+                faults = write_run(record, folder, placement.figures)
+            finally:
+                # Even if the disk is full, the numbers are not lost.
+                progress.close()
+                print_record(record)
     for fault in faults:
         print(printable(fault), file=sys.stderr)
     print(f"\nSaved in {folder}")
@@ -74,6 +83,13 @@ def resume_command(invocation: Invocation) -> int:
     ):
         key = min(changed)
         raise InputError(f"{key} cannot change when a sweep is resumed. Start a new sweep.")
+    check_has_no_links(folder)
+    try:
+        read_manifest(folder)
+    except NewerFormatError:
+        raise
+    except InputError:
+        pass  # it did not finish
     return _run_missing_jobs(folder, invocation, invocation.fixed)
 
 
@@ -86,18 +102,26 @@ def placement_of(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Placement
 
 def _run_missing_jobs(folder: Path, invocation: Invocation, settings: Mapping[str, Any]) -> int:
     given, placement = placement_of(settings)
-    runner = JobRunner(folder.resolve(), given, invocation.functions_file)
-    missing = runner.missing()
-    if missing:
-        (folder / "manifest.json").unlink(missing_ok=True)
-    if missing and invocation.launcher:
-        runner.launch(missing, invocation.launcher)
-    else:
-        with ProgressBar() as progress:
+    runner, faults = JobRunner(folder.resolve(), given, invocation.functions_file), []
+    try:
+        lock = FileLock(folder / SCRATCH / "sweep.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder} is being run by another command. Wait for that.") from None
+    with lock, ProgressBar() as progress:
+        if missing := runner.missing():
+            (folder / "manifest.json").unlink(missing_ok=True)
+        if missing and invocation.launcher:
+            progress("Waiting for the launcher", 0, 1)
+            faults = runner.launch(missing, invocation.launcher)
+        else:
             runner.run(missing, progress)
-    summary = finish_sweep(folder.resolve(), placement.figures)
+        progress("Summarising", 0, 1)
+        with damage_in(folder):
+            summary = finish_sweep(folder.resolve(), placement.figures, invocation.shareable_words)
+    if not faults:
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
     print_table(console_for(sys.stdout), summary.shown(MOST_ROWS))
-    for failure in summary.failures:
+    for failure in (*faults, *summary.failures[:MOST_ROWS]):
         print(printable(failure), file=sys.stderr)
     print(f"\nSaved in {folder}")
     return 1 if summary.failures else 0

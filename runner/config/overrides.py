@@ -1,6 +1,9 @@
 """`key=value` arguments, and how an override changes the settings."""
 
+import math
 import re
+from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from runner.config.keys.data import DataSpec
@@ -42,16 +45,26 @@ def swept_values(text: str) -> list[str]:
 MAX_JOBS = 10_000
 
 
+def _decimal_steps(*numbers: float | None) -> Iterator[str]:
+    """In binary, the steps would add up to values such as 0.7000000000000001."""
+    start, stop, step = (Decimal(str(each)) for each in numbers)
+    return (repr(float(start + place * step)) for place in range(math.ceil((stop - start) / step)))
+
+
 def _hydra_sweep(text: str) -> list[str]:
     from itertools import islice
 
     from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import FloatRange, RangeSweep
     from hydra.errors import HydraException
 
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
-        return list(islice(override.sweep_string_iterator(), MAX_JOBS + 1))
-    except (HydraException, ValueError) as error:
+        sweep, values = override.value(), override.sweep_string_iterator()
+        if isinstance(sweep, RangeSweep) and isinstance(sweep.range(), FloatRange):
+            values = _decimal_steps(sweep.start, sweep.stop, sweep.step)
+        return list(islice(values, MAX_JOBS + 1))
+    except (HydraException, ValueError, ArithmeticError) as error:
         raise InputError(f"'{text}' is not a sweep: {str(error).splitlines()[0]}") from None
 
 

@@ -1,5 +1,6 @@
 """Load the data that an experiment names."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -10,8 +11,11 @@ import pandas as pd
 
 from runner.config.files import checked_size
 from runner.config.keys.data import DataSpec
+from runner.config.keys.validate import validated
+from runner.config.yaml_text import read_yaml
 from runner.data import grids, reshape
-from runner.data.attachment import MAX_COPY_BYTES, Attachment
+from runner.data.attachment import MAX_HELD_BYTES, Attachment
+from runner.data.kept import LAYOUT_KEYS, kept_copy, layout_name, restored
 from runner.data.layout import find_layout
 from runner.data.names import name_key
 from runner.data.parse import parsed_table, verbatim_table
@@ -27,13 +31,33 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 class Loaded:
     table: Table
     # The inputs as they were read, so that the saved copies are the ones that were analysed.
-    inputs: dict[str, Attachment]
+    files: dict[str, Attachment]
+
+    def to_keep(self) -> dict[str, Attachment]:
+        """Once the run is over."""
+        table = self.table
+        if table.spec.keep == "original":
+            return self.files
+        return {"data.path": kept_copy(table, self.files, table.used, table.marks)}
 
 
 def _attachment(given: str) -> tuple[Path, Attachment]:
     path = Path(given).expanduser() if given.startswith("~/") else Path(given)
-    content = path.read_bytes() if checked_size(path, MAX_BYTES) <= MAX_COPY_BYTES else None
-    return path, Attachment(path.name, content, str(path.resolve()))
+    is_small = checked_size(path, MAX_BYTES) <= MAX_HELD_BYTES
+    return path, Attachment(path.name, path.read_bytes() if is_small else path.resolve())
+
+
+def _copy_in_folder(spec: DataSpec) -> DataSpec:
+    """A sweep's copy for this layout, with the keys that read it."""
+    described = Path(spec.path or "", f"{layout_name(spec)}.yaml")
+    if not described.is_file():
+        raise InputError(f"data: {spec.path} is a folder. Give a file.")
+    stored = validated(DataSpec, read_yaml(described))
+    settled = {key: getattr(spec, key) or getattr(stored, key) for key in ("decimal", "clock")}
+    path = str(described.with_name(Path(stored.path or "").name))
+    return spec.model_copy(
+        update=dict.fromkeys(LAYOUT_KEYS) | settled | {"path": path, "verbatim": True}
+    )
 
 
 def _from_frame(frame: pd.DataFrame, source: str, spec: DataSpec) -> Table:
@@ -105,6 +129,8 @@ def _from_file(
 
 def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
     """`names` are those that may be columns; they show where the header is."""
+    if spec.path and os.path.isdir(spec.path):
+        spec = _copy_in_folder(spec)
     wanted = {name_key(name) for name in names} | ({"well"} if spec.map else set())
     across = {
         name_key(end)
@@ -120,6 +146,7 @@ def load(spec: DataSpec, names: Iterable[str], ragged: bool = False) -> Loaded:
     if spec.path is not None:
         path, inputs["data.path"] = _attachment(spec.path)
         table = _from_file(path, inputs["data.path"], spec, wanted | across, is_map=False)
+        table = restored(table) if spec.verbatim else table
     else:
         is_inline = spec.frame is None
         table = (

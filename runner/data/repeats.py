@@ -95,4 +95,5 @@ def repeat_marks(
             and (are_identifiers or _is_by_design(units, groups, places, positions))
             and not _follows_from(codes, response)
         ):
+            table.marks.add(name)
             yield name, codes

@@ -32,6 +32,10 @@ class Table:
     # The columns that were read as dates.
     dated: set[str] = field(default_factory=set)
     computed: tuple[str, ...] = ()
+    # The columns that have been read, those that may mark repeats, and those read as typed.
+    used: set[str] = field(default_factory=set)
+    marks: set[str] = field(default_factory=set)
+    typed: dict[str, pd.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -82,8 +86,11 @@ class Table:
         """Codes, and the labels as typed. NA may be a label, so only a blank is missing (-1)."""
         values = self.frame[column]
         is_as_typed = column in self.computed or (values.dtype == "str" and not values.hasnans)
+        self.used.add(column)
         if self.as_typed and not is_as_typed:
-            values = self.as_typed(column).loc[self.frame.index]
+            if column not in self.typed:
+                self.typed[column] = self.as_typed(column)
+            values = self.typed[column].loc[self.frame.index]
         codes, labels = self._coded(values, ("",))
         for code in np.flatnonzero(labels.str.fullmatch(cells.SHEET_ERROR.pattern)):
             self.reject(column, int(np.argmax(codes == code)), "is a spreadsheet's error.")
@@ -124,6 +131,7 @@ class Table:
 
     def numbers(self, column: str, is_time: bool = False) -> Array:
         """Floats, with NaN for a missing value. Dates and clock times become numbers too."""
+        self.used.add(column)
         values, is_time = self.frame[column], is_time or column in self.dated
         kind = self.kind(column) if is_time or not is_numeric_dtype(values) else "other"
         if kind == "dates" or (kind == "compact dates" and is_time):
@@ -143,6 +151,7 @@ class Table:
         codes, texts, reject = self._distinct_cells(column)
         if not cells.is_censored(texts).any():
             return None
+        self.used.add(column)
         readings = cells.to_readings(
             texts, lambda bare: cells.to_numbers(bare, self.spec, self.decimal_hint, reject)
         )

@@ -7,7 +7,7 @@ from scipy import special
 
 from runner.distributions.distribution import Distribution, positive, require
 from runner.distributions.family import Expected, Likelihood, family
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 
 _WHOLE = "x >= 0 and x == floor(x)"
 
@@ -42,6 +42,13 @@ def _counts_near(mean: float, sd: float, most: float = math.inf) -> Array:
     return np.arange(max(math.floor(mean - 9 * sd - 30), 0), min(mean + 9 * sd + 30, most) + 1.0)
 
 
+def binomial_cdf(count: Values, trials: float, p: float) -> Array:
+    """SciPy's bdtr loses digits above about 1e7 trials."""
+    count = np.asarray(count, dtype=float)
+    inside = special.betaincc(count + 1, np.maximum(trials - count, 1), p)
+    return np.where(count < 0, 0.0, np.where(count >= trials, 1.0, inside))
+
+
 def _tabulated(counts: Array, at_most: Array) -> Distribution:
     return Distribution(
         lambda u: counts[np.searchsorted(at_most[:-1], u)],
@@ -74,7 +81,7 @@ def binomial(n: float, p: float) -> Distribution:
     require(1 <= n < 2**31 and n == int(n), "n must be a whole number of trials.")
     require(0 <= p <= 1, "p must lie between 0 and 1.")
     counts = _counts_near(n * p, math.sqrt(n * p * (1 - p)), n)
-    return _tabulated(counts, special.bdtr(counts, int(n), p))
+    return _tabulated(counts, binomial_cdf(counts, n, p))
 
 
 def _draw_counts(random: np.random.Generator, at: Expected) -> Array:
@@ -99,7 +106,10 @@ def _draw_counts(random: np.random.Generator, at: Expected) -> Array:
 def poisson(mean: float) -> Distribution:
     positive(mean=mean)
     counts = _counts_near(mean, math.sqrt(mean))
-    return _tabulated(counts, special.pdtr(counts, mean))
+    # Each chance from the one before: SciPy's pdtr loses digits for large counts.
+    logs = np.append(0.0, np.log(mean / counts[1:]).cumsum())
+    at_most = np.exp(logs - logs.max()).cumsum()
+    return _tabulated(counts, at_most / at_most[-1])
 
 
 def _draw_clustered_counts(random: np.random.Generator, at: Expected) -> Array:

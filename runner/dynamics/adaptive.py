@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from runner.dynamics.callbacks import Callbacks
-from runner.dynamics.driver import SOLVED, STIFF, integrate
+from runner.dynamics.driver import SOLVED, STIFF, fresh_memory, integrate
 from runner.dynamics.switches import NEVER, along_solution, switch_pattern, time_to_switch
 from runner.dynamics.system import TIME, Accuracy, System, TimeReduction, hoisted
 from runner.execution.arrays import Array, Values
+from runner.execution.interrupts import check_interrupt
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, stacked
 from runner.formula.tree import ZERO, Node, number, substitute, variable
@@ -119,7 +121,10 @@ class Integrator:
                 each.take(chosen, axis=-1) if stiff else each for each in (states, peaks, status)
             ]
             errors: list[BaseException] = []
-            integrate(
+            memory = fresh_memory(
+                size, chosen.size, len(self.watched), len(self.pieces) + len(inputs[1]), stiff
+            )
+            arguments: tuple[Any, ...] = (
                 callbacks.function(errors),
                 stiff,
                 bool(self.watched) or self.switch is not NEVER,
@@ -129,7 +134,10 @@ class Integrator:
                 self.floors,
                 *(np.array(each, dtype=float, order="C") for each in inputs),
                 *outputs,
+                memory,
             )
+            while not (errors or integrate(*arguments)):
+                check_interrupt()
             if errors:
                 raise errors[0]
             if stiff:

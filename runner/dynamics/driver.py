@@ -14,6 +14,19 @@ from runner.execution.arrays import Array
 from runner.execution.jit import compiled
 
 SOLVED, STIFF, FAILED, _RUNNING = range(4)
+# Steps times rows of `work`: about a tenth of a second.
+_WORK_PER_CALL = 100_000
+
+
+def fresh_memory(
+    size: int, draws: int, watched: int, inputs: int, stiff: bool
+) -> tuple[Array, ...]:
+    """What `integrate` keeps between calls. `inputs` counts the forcing and the coefficients."""
+    rows = 3 + 2 * size + 2 * watched + inputs + (size * (size + 1) if stiff else 0)
+    integers = np.zeros((6, LANES), np.int64)
+    integers[0] = -1
+    numbers = (np.zeros((count, LANES)) for count in (rows, 2 * size + watched, 4))
+    return *numbers, integers, np.array([min(LANES, draws), 0, 0])
 
 
 @compiled
@@ -63,8 +76,11 @@ def integrate(
     states: Array,
     peaks: Array,
     status: Array,
-) -> None:
+    memory: tuple[Array, Array, Array, Array, Array],
+) -> bool:
     """Fill `states` (by stop, state and draw), `peaks` and `status`.
+
+    It returns False now and then, so that it can be interrupted; call it again to go on.
 
     `stops` is indexed by stop and draw, or has one column for all. `forcing` has a row for the
     stretch up to each stop. If `states` has room for one stop only, it gets the last. A state is
@@ -76,21 +92,20 @@ def integrate(
     watch_row = switch_row + 2
     forcing_row = watch_row + 2 * watched
     coefficient_row = forcing_row + forcing.shape[1]
+    work, vectors, numbers, integers, counters = memory
     implicit = size if stiff else 0
-    work = np.zeros((coefficient_row + len(coefficients) + implicit * (size + 1), LANES))
     matrix, pivots = np.zeros((implicit, implicit, LANES)), np.zeros((implicit, LANES), np.int64)
-    y, largest, error = np.zeros((size, LANES)), np.zeros((size, LANES)), np.zeros((size, LANES))
+    y, largest, highest = vectors[:size], vectors[size : 2 * size], vectors[2 * size :]
+    error, before = np.zeros((size, LANES)), np.zeros((2 * watched, LANES))
     k, stiffness = np.zeros((7, size, LANES)), np.zeros((2, LANES))
-    before, highest = np.zeros((2 * watched, LANES)), np.zeros((watched, LANES))
-    t, wanted, step, misfit = np.zeros(LANES), np.zeros(LANES), np.ones(LANES), np.zeros(LANES)
-    stop, span, growth = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
-    draw, next_stop = np.full(LANES, -1), np.zeros(LANES, np.int64)
-    steps, strained = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
-    outcome, hops = np.full(LANES, SOLVED), np.zeros(LANES, np.bool_)
-    pattern, overshot = np.zeros(LANES), np.zeros(LANES, np.bool_)
-    lanes, started, busy = min(LANES, draws), 0, 0
+    t, wanted, stop, span = numbers[0], numbers[1], numbers[2], numbers[3]
+    step, misfit, growth = np.ones(LANES), np.zeros(LANES), np.zeros(LANES)
+    draw, next_stop, steps, strained = integers[0], integers[1], integers[2], integers[3]
+    outcome, overshot = integers[4], integers[5]
+    hops, pattern = np.zeros(LANES, np.bool_), np.zeros(LANES)
+    lanes, started, busy = counters[0], counters[1], counters[2]
 
-    while True:
+    for _ in range(max(_WORK_PER_CALL // (len(work) * max(implicit // 4, 1)), 1)):
         for lane in range(lanes):
             while outcome[lane] != _RUNNING or t[lane] >= stop[lane]:
                 if outcome[lane] == _RUNNING:  # at a stop
@@ -136,7 +151,7 @@ def integrate(
                 for each in range(forcing.shape[1]):
                     work[forcing_row + each, lane] = forcing[next_stop[lane], each]
         if not busy:
-            return
+            return True
         while draw[lanes - 1] < 0:
             lanes -= 1
 
@@ -227,3 +242,5 @@ def integrate(
                         outcome[lane] = STIFF
             if steps[lane] > most_steps:
                 outcome[lane] = FAILED if stiff else STIFF
+    counters[0], counters[1], counters[2] = lanes, started, busy
+    return False

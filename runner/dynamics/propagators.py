@@ -3,12 +3,14 @@
 import numpy as np
 
 from runner.execution.arrays import Array
+from runner.execution.interrupts import check_interrupt
 
 _TAYLOR_TERMS = 10
 _PLAIN_SQUARINGS = 6
 
 
 def _product(left: Array, right: Array) -> Array:
+    check_interrupt()
     return np.einsum("ijb,jkb->ikb", left, right)
 
 

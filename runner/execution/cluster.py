@@ -1,12 +1,17 @@
 """Map blocks on a Dask cluster."""
 
+import hashlib
 import logging
+import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+import runner
 from runner.errors import InputError
 from runner.execution.executor import SERIAL, Executor, Outcome, Progress, Task
 
@@ -18,28 +23,96 @@ def _run(function: Callable[[Task], Outcome], task: Task) -> Outcome:
     return next(SERIAL.map(function, [task], ""))
 
 
+@cache
+def _source_checksum() -> str:
+    files = sorted(Path(runner.__file__).parent.rglob("*.py"))
+    text = b"".join(path.read_bytes().replace(b"\r", b"") for path in files)
+    return hashlib.sha256(text).hexdigest()[:8]
+
+
+def build() -> str:
+    return f"{runner.__version__} (source {_source_checksum()})"
+
+
+def _on_the_same_build() -> Callable[..., Any]:
+    """A nested function travels by value, so it runs even on a worker that lacks the package."""
+    expected = build()
+
+    def call(pickled: bytes, *arguments: Any) -> Any:
+        import pickle
+
+        try:
+            from runner.execution.cluster import build
+
+            found = build()
+        except ImportError:
+            found = "no such version"
+        if found != expected:
+            raise ImportError(
+                f"a Dask worker has {found} of mc-runner, and this is {expected}. Install the "
+                "same on every worker."
+            )
+        loaded = pickle.loads(pickled)
+        return loaded(*arguments) if arguments else loaded
+
+    return call
+
+
 class ClusterExecutor(Executor):
     def __init__(self, client: Any, progress: Progress | None) -> None:
-        super().__init__(max(sum(client.nthreads().values()), 1), progress)
         self.client = client
+        self._wait_for_a_worker()
+        super().__init__(max(sum(client.nthreads().values()), 1), progress)
+        with _as_input_error():
+            client.run(_on_the_same_build(), pickle.dumps(None))
+
+    def _wait_for_a_worker(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"scheduler: it has had no workers for {_CONNECT_SECONDS} s. Start some, with "
+                "`dask worker ADDRESS`."
+            ) from None
+
+    def _result(self, future: Any) -> Any:
+        while True:
+            with _as_input_error(), suppress(TimeoutError):
+                return future.result(timeout=1)
+            if future.done():
+                return future.result()
+            self._wait_for_a_worker()
 
     def _outcomes(
         self, function: Callable[[Task], Outcome], tasks: Sequence[Task]
     ) -> Iterator[Outcome]:
         import cloudpickle
 
+        # Each task checks its worker, as one may join at any time.
+        submit, run = (
+            partial(self.client.submit, _on_the_same_build(), pure=False),
+            pickle.dumps(_run),
+        )
         # The function carries the data. As a task's result it goes to each worker once, and the
         # scheduler can make it again if the workers that hold it die.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            shared = self.client.submit(cloudpickle.loads, cloudpickle.dumps(function), pure=False)
+            shared = submit(cloudpickle.dumps(function))
         pending: deque[Any] = deque()
         for task in tasks:
-            pending.append(self.client.submit(_run, shared, task, pure=False))
+            pending.append(submit(run, shared, task))
             if len(pending) > _TASKS_PER_THREAD * self.workers:
-                yield pending.popleft().result()
+                yield self._result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield self._result(pending.popleft())
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"scheduler: {error}") from None
 
 
 @contextmanager

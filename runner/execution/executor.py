@@ -1,25 +1,22 @@
 """Map a function over blocks on threads, in order."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from functools import cache, partial
+from threading import Event
 from typing import Self, TypeVar
 
 import numpy as np
+
+from runner.execution.cores import available_cores
+from runner.execution.interrupts import check_interrupt, watch
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 # Called with a label, the tasks done and the tasks in all.
 Progress = Callable[[str, float, float], None]
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @cache
@@ -30,6 +27,7 @@ def _keep_freed_blocks() -> None:
 
 
 def _quietly(function: Callable[[Task], Outcome], task: Task) -> Outcome:
+    check_interrupt()
     # Overflow and NaN are ordinary in random draws; each method counts them itself.
     with np.errstate(all="ignore"):
         return function(task)
@@ -53,6 +51,8 @@ class Executor:
         self, function: Callable[[Task], Outcome], tasks: Sequence[Task], label: str
     ) -> Iterator[Outcome]:
         _keep_freed_blocks()
+        if self.progress:
+            self.progress(label, 0, max(len(tasks), 1))
         for done, outcome in enumerate(self._outcomes(function, tasks), start=1):
             if self.progress:
                 self.progress(label, done, len(tasks))
@@ -63,6 +63,8 @@ class Executor:
     ) -> Iterator[Outcome]:
         """Workers share out the tasks or, if there is only one, the work inside it."""
         if len(tasks) == 1:
+            if self.progress:
+                self.progress(label, 0, 1)
             return iter([function(tasks[0], self)])
         return self.map(partial(_alone, function), tasks, label)
 
@@ -72,7 +74,8 @@ class Executor:
         if self.workers == 1 or len(tasks) <= 1:
             yield from (_quietly(function, task) for task in tasks)
             return
-        pool = ThreadPoolExecutor(self.workers)
+        stop = Event()
+        pool = ThreadPoolExecutor(self.workers, initializer=watch, initargs=(stop,))
         pending: deque[Future[Outcome]] = deque()
         try:
             for task in tasks:
@@ -83,6 +86,7 @@ class Executor:
             while pending:
                 yield pending.popleft().result()
         finally:
+            stop.set()
             pool.shutdown(cancel_futures=True)
 
 

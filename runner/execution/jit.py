@@ -1,18 +1,59 @@
 """Numba's settings for the few fixed kernels. They compile once and are cached on disk."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A cache that is damaged, or cannot be written, only costs the time to compile."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
+def _fingerprint(kernel: Callable[..., Any]) -> str:
+    """Of all that is compiled into it. Numba itself watches only the kernel's own file."""
+    code = kernel.__code__
+    parts: list[object] = [code.co_code, code.co_consts, code.co_names]
+    for name in code.co_names:
+        value = kernel.__globals__.get(name)
+        if isinstance(value, int | float | tuple | np.ndarray):
+            parts.append(np.asarray(value).tolist())
+        elif callee := getattr(value, "py_func", None):
+            parts.append(callee.__qualname__)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def _compiled(kernel: Kernel, fastmath: set[str]) -> Kernel:
+    """The kernels that it calls must stand above it. Its cache files are named after it."""
+    kernel.__qualname__ += f"_{_fingerprint(kernel)}"
+    dispatcher = njit(nogil=True, error_model="numpy", fastmath=fastmath)(kernel)
+    with suppress(RuntimeError):  # no folder is writable
+        dispatcher._cache = _ForgivingCache(kernel)
+    return cast(Kernel, dispatcher)
 
 
 def compiled(kernel: Kernel) -> Kernel:
-    return cast(Kernel, njit(fastmath={"contract"}, **_OPTIONS)(kernel))
+    return _compiled(kernel, {"contract"})
 
 
 def compiled_sums(kernel: Kernel) -> Kernel:
     """For loops that are sums, whose order may change so that they vectorise."""
-    return cast(Kernel, njit(fastmath={"contract", "reassoc"}, **_OPTIONS)(kernel))
+    return _compiled(kernel, {"contract", "reassoc"})

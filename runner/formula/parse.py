@@ -139,16 +139,23 @@ class _Parser:
             case ast.UnaryOp():
                 return Node(_OPERATORS[type(node.op)], inner(node.operand))
             case ast.BinOp() if type(node.op) in _OPERATORS:
-                return Node(_OPERATORS[type(node.op)], inner(node.left, node.right))
+                # a + b + c + ... leans left as deep as it is long, but is not nested.
+                links: list[ast.BinOp] = []
+                while isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+                    links, node = [*links, node], node.left
+                (total,) = inner(node)
+                for link in reversed(links):
+                    total = Node(_OPERATORS[type(link.op)], (total, *inner(link.right)))
+                return total
             case ast.BoolOp():
                 return joined(_OPERATORS[type(node.op)], list(inner(*node.values)))
             case ast.Compare():
                 sides = inner(node.left, *node.comparators)
-                links = [
+                tests = [
                     Node(_OPERATORS[type(op)], sides[place : place + 2])
                     for place, op in enumerate(node.ops)
                 ]
-                return joined("logical_and", links)
+                return joined("logical_and", tests)
             case ast.Call(func=ast.Name() as called) if self.leaves[called.col_offset].op == "name":
                 name = self.leaves[called.col_offset].value
                 return Node("call", inner(*node.args, *node.keywords), name)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from runner.execution.arrays import Array, Values
+from runner.execution.interrupts import check_interrupt
 from runner.formula.functions import FUNCTIONS
 from runner.formula.tree import Node, replace, variable, walk
 
@@ -32,6 +33,7 @@ class Program:
         ]
 
     def __call__(self, values: Mapping[str, Values]) -> list[Values]:
+        check_interrupt()
         slots: list[Values] = self.constants.copy()
         for place, name in self.inputs:
             slots[place] = values[name]

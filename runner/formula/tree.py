@@ -28,11 +28,13 @@ class Node:
     over_time             a reducer over an ODE's span
     """
 
-    __slots__ = ("__weakref__", "args", "names", "op", "value")
+    __slots__ = ("__weakref__", "args", "names", "op", "reduces", "value")
     op: str
     args: tuple[Node, ...]
     value: Any
     names: frozenset[str]
+    # Whether it is, or holds, a reducer over rows or draws.
+    reduces: bool
 
     def __new__(cls, op: str, args: tuple[Node, ...] = (), value: Any = None) -> Node:
         key = (op, args, value)
@@ -43,10 +45,13 @@ class Node:
                 node.op, node.args, node.value = op, args, value
                 own = frozenset([value] if op == "name" else [])
                 node.names = own.union(*(arg.names for arg in args))
+                node.reduces = op == "reduce" or any(arg.reduces for arg in args)
         return node
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Node, (self.op, self.args, self.value)
+        # As a flat list, since pickling by recursion would overflow on a long sum.
+        places = {node: place for place, node in enumerate(walk(self))}
+        return _unpickled, ([(n.op, [places[arg] for arg in n.args], n.value) for n in places],)
 
     def __add__(self, other: Node | float) -> Node:
         return apply("add", self, other)
@@ -65,6 +70,13 @@ class Node:
 
     def __neg__(self) -> Node:
         return apply("negative", self)
+
+
+def _unpickled(entries: list[tuple[str, list[int], Any]]) -> Node:
+    nodes: list[Node] = []
+    for op, places, value in entries:
+        nodes.append(Node(op, tuple(nodes[place] for place in places), value))
+    return nodes[-1]
 
 
 def number(value: float) -> Node:

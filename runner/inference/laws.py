@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from runner.distributions.discrete import binomial_cdf
 from runner.distributions.distribution import Distribution
 from runner.distributions.family import family_named
 from runner.execution.arrays import Array
@@ -27,8 +28,6 @@ def _spread_differs(quantiles: Array, values: Array) -> bool:
 
 def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
     """A note, or nothing if it fits. Tied values count at the middle of their step."""
-    from scipy import special
-
     quantiles = law.from_uniform((np.arange(_GRID) + 0.5) / _GRID)
     distinct, counts = np.unique(values, return_counts=True)
     below, up_to = (
@@ -43,7 +42,7 @@ def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
     limit = checks.LAW_FITS.threshold * (1 if is_supple else _STIFF_LAW)
     in_tails = np.array([counts[up_to < _TAIL].sum(), counts[below > 1 - _TAIL].sum()]).max()
     has_heavy_tail = (
-        special.bdtrc(in_tails - 1, values.size, _TAIL) < _TAIL_CHANCE
+        1 - binomial_cdf(in_tails - 1, values.size, _TAIL) < _TAIL_CHANCE
         and in_tails > _LEAST_TAIL_EXCESS * _TAIL * values.size
     )
     has_other_spread = len(law_of.estimates) == 1 and _spread_differs(quantiles, values)

@@ -17,12 +17,11 @@ from runner.model.equations import FITTED, Response
 from runner.model.observations import SIDE, TRIALS, Observations, one_under_another
 from runner.model.problem import Problem
 from runner.model.responses import responses_of
-from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
+from runner.model.rows import Groups, check_sizes, complete_rows, data_columns, groups_of, over_rows
+from runner.model.scope import located
 
 # A share may have been rounded to two decimals, if that still singles out one count.
 _SHARE_ROUNDING, _COUNT_ROUNDING = 0.00501, 0.2
-# Beyond this size, or its inverse, sums of squares overflow.
-_LARGEST_SIZE = 1e120
 
 
 def observations(problem: Problem[DataAnalysisSpec], labelled_by: Sequence[Groups]) -> Observations:
@@ -122,13 +121,8 @@ class _Gathering:
 
         y, is_counted = over_rows(observed, columns, group.size), False
         self._check(positions, y, np.isfinite(y), f"model: {label} must be a finite number")
-        for name, values in (columns | {label: y}).items():
-            size = np.abs(values).max()
-            if size > _LARGEST_SIZE or 0 < size < 1 / _LARGEST_SIZE:
-                raise InputError(
-                    f"model: the size of {name}, {size:.3g}, is too extreme to compute with. Use "
-                    "other units."
-                )
+        with located("model"):
+            check_sizes(columns | {label: y})
         if not noise.names & self.unknowns:
             given = over_rows(noise, columns, group.size)
             problem = f"{self.noise_key}: it must be finite and above zero"

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from runner.config.keys.experiment import Spec
 from runner.data.attachment import Attachment
-from runner.data.load import load
+from runner.data.load import Loaded, load
 from runner.data.table import Table
 from runner.errors import InputError
 from runner.formula.calls import with_user_reducers
@@ -25,13 +25,17 @@ SpecType = TypeVar("SpecType", bound=Spec, covariant=True)
 class Problem(Generic[SpecType]):
     spec: SpecType
     equations: Equations
-    inputs: dict[str, Attachment]
+    loaded: Loaded | None
     supplied: Supplied | None = None
 
     @property
     def table(self) -> Table:
         assert self.equations.scope.table is not None
         return self.equations.scope.table
+
+    def inputs_to_keep(self) -> dict[str, Attachment]:
+        kept = {"draws_from": self.supplied.attachment} if self.supplied else {}
+        return kept | (self.loaded.to_keep() if self.loaded else {})
 
     def statistics(self, formulas: Mapping[str, str]) -> dict[str, Node]:
         """A statistic may use the ones above it."""
@@ -61,14 +65,11 @@ def build_problem(
     spec: Spec, functions: Mapping[str, Callable[..., Any]], supplied: Supplied | None = None
 ) -> Problem[Spec]:
     wrapped = {name: UserFunction(name, function) for name, function in functions.items()}
-    table, inputs = (
-        None,
-        {"draws_from": Attachment("draws_from.csv", supplied.frame)} if supplied else {},
-    )
+    table, loaded = None, None
     if spec.data is not None:
         ragged = getattr(spec, "paired", None) is False and not spec.model
         loaded = load(spec.data, _column_candidates(spec), ragged)
-        table, inputs = filtered(loaded.table, wrapped), inputs | loaded.inputs
+        table = filtered(loaded.table, wrapped)
     elif spec.method != "simulate":
         raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
     equations = Equations(
@@ -79,4 +80,4 @@ def build_problem(
         supplied.columns if supplied else (),
         is_fitted=spec.method != "simulate",
     )
-    return Problem(spec, equations, inputs, supplied)
+    return Problem(spec, equations, loaded, supplied)

@@ -15,6 +15,9 @@ from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import Node, rewrite
 from runner.model.scope import Scope
 
+# Beyond this size, or its inverse, sums of squares overflow.
+_LARGEST_SIZE = 1e120
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -82,6 +85,15 @@ def data_columns(
     """The columns that some formulas use, over all rows. `dated` is the one that is `time`."""
     names = sorted({name for formula in formulas for name in formula.names})
     return {name: scope.values(name, name == dated) for name in names if scope.is_data(name)}
+
+
+def check_sizes(columns: Mapping[str, Array]) -> None:
+    for name, values in columns.items():
+        size = np.abs(values).max()
+        if size > _LARGEST_SIZE or 0 < size < 1 / _LARGEST_SIZE:
+            raise InputError(
+                f"the size of {name}, {size:.3g}, is too extreme to compute with. Use other units."
+            )
 
 
 def over_rows(formula: Node, columns: Mapping[str, Array], size: int) -> Array:

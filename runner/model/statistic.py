@@ -17,7 +17,7 @@ from runner.formula.tree import ONE, Node, apply, find, number, replace, variabl
 
 
 def is_row_level(node: Node) -> bool:
-    return not find("reduce", node)
+    return not node.reduces
 
 
 @dataclass(frozen=True)

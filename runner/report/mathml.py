@@ -22,6 +22,8 @@ _INFIX = {
 }
 _PREFIX = {"logical_not": ("not", 3), "negative": ("−", 6)}
 _ATOM = 9
+# MathML does not wrap, so a longer formula is shown as it was typed.
+_LONGEST = 400
 
 
 def _tag(name: str, *content: str) -> Markup:
@@ -66,9 +68,13 @@ def _equation(left: Markup, right: Node) -> Markup:
 
 
 def equation(line: str) -> Markup:
+    if len(line) > _LONGEST:
+        return _tag("code", line)
     parsed = parse_equation(line)
     return _equation(_typeset(parsed.left), parsed.right)
 
 
 def statistic(name: str, formula: str) -> Markup:
+    if len(formula) > _LONGEST:
+        return _tag("code", f"{name} = {formula}")
     return _equation(_tag("mi", name), parse(formula))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from runner.config.overrides import overridden
 from runner.report import exports
@@ -10,13 +11,17 @@ from runner.report.page import Picture, run_page
 from runner.report.tables import HEADLINE_TABLES, Shown, shown_estimates, shown_spread, shown_table
 from runner.results.charts import Chart
 from runner.results.folder import (
+    checksums,
+    drawn_files,
     keep_input,
+    stored_results,
     versions,
     write_charts,
     write_config,
     write_manifest,
     write_tables,
 )
+from runner.results.reading import read_manifest
 from runner.results.record import Record
 
 _MOST_EXPORTED_ROWS = 2000
@@ -80,14 +85,31 @@ def write_run(record: Record, folder: Path, formats: Sequence[str]) -> list[str]
     clock, findings, config = perf_counter(), record.findings, record.config
     tables = write_tables(folder, {"estimates": findings.estimates} | findings.tables)
     inputs = {key: keep_input(folder, each) for key, each in record.inputs.items()}
-    for key, entry in inputs.items():
-        config = overridden(config, key, entry["path"])
+    for key, attachment in record.inputs.items():
+        config = config | {"data": attachment.settings} if attachment.settings else config
+        config = overridden(config, key, inputs[key]["path"])
     write_config(folder, config)
     write_charts(folder, findings.charts)
-    provenance = record.provenance | {"versions": record.provenance.get("versions", versions())}
-    provenance |= {"seed": config["seed"], "inputs": inputs}
+    provenance: dict[str, Any] = {"command": [], "versions": versions()} | record.provenance
+    placement = {key: provenance["placement"][key] for key in ("executor", "workers", "figures")}
+    provenance |= {"seed": config["seed"], "inputs": inputs, "placement": placement}
     faults = publish(Record(findings, config, provenance), folder, formats)
     provenance["timings"] = provenance["timings"] | {"save_seconds": perf_counter() - clock}
-    described = {"notes": findings.notes, "method": findings.method, "figure_faults": faults}
-    write_manifest(folder, "complete", **provenance, tables=tables, **described)
+    write_manifest(
+        folder,
+        status="complete",
+        **provenance,
+        tables=tables,
+        checksums=checksums(folder, [*stored_results(tables), *drawn_files(folder)]),
+        notes=findings.notes,
+        method=findings.method,
+        figure_faults=faults,
+    )
     return faults
+
+
+def note_redrawing(folder: Path) -> None:
+    manifest = read_manifest(folder)
+    if "checksums" in manifest:
+        manifest["checksums"] |= checksums(folder, drawn_files(folder))
+        write_manifest(folder, **manifest)

@@ -29,6 +29,7 @@ CRITERIA = ("sse", "deviance", "log_likelihood")
 LAW_INTERVAL, NESTED_INTERVAL = "fitted_law", "nested"
 # Rows of draws.csv.
 KEPT_DRAWS = 10_000
+MOST_DRAW_COLUMNS = 100
 NUMBER_COLUMNS = ("estimate", "se", "ci_low", "ci_high", "mc_error")
 COLUMNS = (
     *("group", "name", "estimate", "se", "ci_low", "ci_high"),

@@ -5,8 +5,9 @@ import json
 import os
 import platform
 import re
-import sys
-from collections.abc import Iterator, Sequence
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cache
@@ -20,30 +21,38 @@ import pandas as pd
 
 from runner import __version__
 from runner.config.yaml_text import dump_yaml
-from runner.data.attachment import MAX_COPY_BYTES, Attachment
+from runner.data.attachment import Attachment
 from runner.errors import InputError
 from runner.results.charts import Chart
 from runner.results.csv_files import column_types, csv_bytes
 
 FORMAT = 1
+_FOLDERS = re.compile(r"""(?<![^\s=,'"\[{])(?:[A-Za-z]:|~)?[/\\](?:[^/\\\n'",=()]*[/\\])+""")
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "matplotlib", "hydra-core")
+
+
+def parent_folder(output_dir: Path, name: str) -> Path:
+    """The one that holds an experiment's versions."""
+    if Path(name).name != name or name == "..":
+        raise InputError(f"name: '{name}' cannot name a folder.")
+    parent = output_dir.expanduser() / name
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=parent).close()
+    except OSError as error:
+        raise InputError(f"output_dir: cannot write in {parent}: {error.strerror}.") from None
+    return parent
 
 
 @contextmanager
 def claimed(output_dir: Path, name: str) -> Iterator[Path]:
     """A new version folder. mkdir either creates it or fails, so no two runs get the same one."""
-    parent = output_dir.expanduser() / name
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        taken = [
-            int(each.name[1:]) for each in parent.iterdir() if re.fullmatch(r"v\d+", each.name)
-        ]
-        for number in count(max(taken, default=0) + 1):
-            with suppress(FileExistsError):
-                (folder := parent / f"v{number:03}").mkdir()
-                break
-    except OSError as error:
-        raise InputError(f"output_dir: cannot write in {parent}: {error.strerror}.") from None
+    parent = parent_folder(output_dir, name)
+    taken = [int(each.name[1:]) for each in parent.iterdir() if re.fullmatch(r"v\d+", each.name)]
+    for number in count(max(taken, default=0) + 1):
+        with suppress(FileExistsError):
+            (folder := parent / f"v{number:03}").mkdir()
+            break
     try:
         yield folder
     except BaseException:
@@ -58,36 +67,76 @@ def versions() -> dict[str, str]:
     return own | {name: version(name) for name in _LIBRARIES}
 
 
-def write_manifest(folder: Path, status: str, **entries: Any) -> None:
-    manifest = {"format": FORMAT, "status": status, "command": sys.argv[1:], "versions": versions()}
+def without_paths(text: str) -> str:
+    """Of a path from the root, only its last name is kept."""
+    return _FOLDERS.sub("", text)
+
+
+def check_has_no_links(folder: Path) -> None:
+    """Writing through one would change a file elsewhere."""
+    for path in folder.rglob("*"):
+        if path.is_symlink():
+            raise InputError(f"{path} is a symbolic link. Remove it, and try again.")
+
+
+def checksum(content: bytes | Path) -> str:
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).hexdigest()
+    with content.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: checksum(folder / name) for name in names}
+
+
+def stored_results(tables: Iterable[str]) -> list[str]:
+    return ["config.yaml", "figures/charts.json", *(f"{name}.csv" for name in tables)]
+
+
+def drawn_files(folder: Path) -> list[str]:
+    """Those that `report` makes from the stored results."""
+    patterns = ("report.html", "tables/*.md", "tables/*.tex", "figures/*.png", "figures/*.svg")
+    found = (path for each in (*patterns, "figures/*.pdf") for path in sorted(folder.glob(each)))
+    return [path.relative_to(folder).as_posix() for path in found]
+
+
+def write_manifest(folder: Path, **entries: Any) -> None:
     partial = folder / "manifest.partial"
     with partial.open("w", encoding="utf-8") as file:
-        json.dump(manifest | entries, file, indent=1)
+        json.dump({"format": FORMAT, "versions": versions()} | entries, file, indent=1)
         file.flush()
         os.fsync(file.fileno())
     partial.replace(folder / "manifest.json")
 
 
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _bytes_of(table: pd.DataFrame, name: str) -> bytes:
+    if name.endswith(".csv"):
+        return csv_bytes(table)
+    return table.astype(dict.fromkeys(table.columns[table.dtypes == "object"], str)).to_parquet()
 
 
 def keep_input(folder: Path, attachment: Attachment) -> dict[str, Any]:
     """Copy an input into data/. Returns its manifest entry, whose path is the one to read."""
-    content, path = attachment.content, attachment.original_path
-    if content is None:
-        content = Path(path or "").read_bytes()
-    elif isinstance(content, pd.DataFrame):
-        content = csv_bytes(content)
-    if path is None or len(content) <= MAX_COPY_BYTES:
-        path = f"data/{attachment.name}"
-        for number in count(2):
-            if not (folder / path).exists() or (folder / path).read_bytes() == content:
-                break
-            path = f"data/{number}/{attachment.name}"
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
-    return {"path": path, "sha256": checksum(content), "bytes": len(content)}
+    content, name = attachment.content, attachment.name
+    content = _bytes_of(content, name) if isinstance(content, pd.DataFrame) else content
+    path, own = folder / "data" / name, checksum(content)
+    for number in count(2):
+        if not path.exists() or checksum(path) == own:
+            break
+        path = folder / "data" / str(number) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif not path.exists():
+        shutil.copyfile(content, path)
+    sources = {
+        name: each if isinstance(each, str) else checksum(each)
+        for name, each in attachment.sources.items()
+        if not isinstance(each, Path) or each.is_file()
+    }
+    entry = {"path": path.relative_to(folder).as_posix(), "sha256": own}
+    return entry | {"bytes": path.stat().st_size, "sources": sources}
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from runner.config.experiment import Draft, read_draft
 from runner.config.keys.data import DataSpec
+from runner.data.attachment import Attachment
 from runner.data.load import load
 from runner.errors import InputError
 from runner.execution.arrays import Array
@@ -27,6 +28,10 @@ class Supplied:
     # What that analysis said against a quantity.
     cautions: dict[str, str]
     frame: pd.DataFrame
+
+    @property
+    def attachment(self) -> Attachment:
+        return Attachment("draws_from.csv", self.frame)
 
 
 def _of_findings(findings: Findings) -> pd.DataFrame:

@@ -7,13 +7,11 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from runner.config.experiment import Draft, paths_in, read_draft
+from runner.config.experiment import Draft, read_draft
 from runner.config.keys.experiment import Placement
-from runner.config.overrides import MAX_JOBS, overridden
-from runner.data.attachment import Attachment
+from runner.config.overrides import MAX_JOBS
 from runner.errors import InputError
 from runner.job import Functions, Job, prepare
-from runner.results.folder import keep_input, write_config
 
 # Swept like a key, but it chooses the file that the other keys change.
 EXPERIMENT = "experiment"
@@ -61,30 +59,3 @@ class Plan:
             except InputError as error:
                 errors.append(error)
         raise errors[0]
-
-    def store(self, folder: Path) -> None:
-        """With copies of the data, so that resumed jobs read what the first ones did."""
-
-        def copied(path: str) -> str:
-            source = Path(path).expanduser().resolve()
-            if not source.is_file() or source.suffix.lower() in (".yaml", ".yml"):
-                return str(source) if source.exists() or source.suffix else path
-            return str(keep_input(folder, Attachment(source.name, None, str(source)))["path"])
-
-        settings = dict(self.draft.settings)
-        for key, value in self.fixed.items():
-            settings = (
-                settings | {key: value}
-                if EXPERIMENT in self.swept
-                else overridden(settings, key, value)
-            )
-        settings = {
-            key: paths_in(key, value, copied)
-            for key, value in settings.items()
-            if key not in ("hydra", *Placement.model_fields)
-        }
-        params = {
-            key: [paths_in(key, each, copied) for each in values]
-            for key, values in self.swept.items()
-        }
-        write_config(folder, settings | {"hydra": {"sweeper": {"params": params}}})

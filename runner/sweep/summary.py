@@ -1,6 +1,7 @@
 """A sweep's table, figures and report, from what its jobs left on disk."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,18 @@ from runner.config.keys.values import to_level
 from runner.report.page import MOST_ROWS, render
 from runner.report.publish import write_exports, write_figures, write_page
 from runner.report.tables import Shown, shown_estimates
-from runner.results.csv_files import read_table
+from runner.results.csv_files import csv_bytes, read_table
 from runner.results.findings import COLUMNS, NUMBER_COLUMNS
-from runner.results.folder import write_charts, write_manifest, write_tables
+from runner.results.folder import (
+    checksums,
+    drawn_files,
+    stored_results,
+    write_charts,
+    write_manifest,
+    write_tables,
+)
 from runner.results.reading import read_manifest
+from runner.results.verify import changed_files
 from runner.sweep.charts import sweep_charts
 from runner.sweep.jobs import job_status
 from runner.sweep.plan import Plan
@@ -38,11 +47,7 @@ class Summary:
 
 def _label(value: Any, folder: Path) -> str:
     text = value if isinstance(value, str) else json.dumps(value).replace('"', "")
-    return (
-        text.removeprefix(str(folder / "data")).lstrip("/\\")
-        if text.startswith(str(folder))
-        else text
-    )
+    return re.sub(rf"{re.escape(str(folder))}[/\\](?:data[/\\])?", "", text)
 
 
 def collect(folder: Path, plan: Plan) -> Summary:
@@ -95,10 +100,26 @@ def publish_sweep(folder: Path, formats: Sequence[str]) -> Summary:
     return summary
 
 
-def finish_sweep(folder: Path, formats: Sequence[str]) -> Summary:
+def finish_sweep(folder: Path, formats: Sequence[str], command: Sequence[str]) -> Summary:
     summary = publish_sweep(folder, formats)
-    jobs = int(summary.table["job"].max()) + 1
+    data = [
+        path.relative_to(folder).as_posix() for path in folder.glob("data/**/*") if path.is_file()
+    ]
     write_manifest(
-        folder, "failed" if summary.failures else "complete", jobs=jobs, failures=summary.failures
+        folder,
+        status="failed" if summary.failures else "complete",
+        command=command,
+        jobs=int(summary.table["job"].max()) + 1,
+        failures=summary.failures,
+        checksums=checksums(folder, [*stored_results(["summary"]), *data, *drawn_files(folder)]),
     )
     return summary
+
+
+def changes_in_sweep(folder: Path) -> list[str]:
+    """Of its own files, and of its summary against its jobs."""
+    changes = changed_files(folder, read_manifest(folder))
+    fresh = csv_bytes(collect(folder, Plan.stored_in(folder, {})).table)
+    if not changes and (folder / "summary.csv").read_bytes() != fresh:
+        changes.append("Numbers: summary.csv differs from the jobs' estimates.")
+    return changes

@@ -57,6 +57,8 @@ class DataSpec(Section):
     clock: Annotated[str, one_of("h:mm", "m:ss", "past_midnight")] | None = None
     # A plain CSV file in which every row below the first is data.
     verbatim: bool | None = None
+    # What of the source goes into the run folder; by default, the columns that were used.
+    keep: Annotated[str, one_of("used", "original")] | None = None
 
     @classmethod
     def long_form(cls, given: Any) -> Any:

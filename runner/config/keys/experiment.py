@@ -71,7 +71,9 @@ def _folder_name(name: str) -> str:
         raise ValueError(
             'it names a folder, so it needs 1 to 100 characters, none of < > : " / \\ | ? *.'
         )
-    return name.strip().rstrip(".")
+    if re.fullmatch(r"(?i)\s*(con|prn|aux|nul|com[1-9]|lpt[1-9])\s*(\..*)?", name):
+        raise ValueError(f"Windows cannot hold a folder named '{name}'. Choose another.")
+    return name.strip().rstrip(". ")
 
 
 Lines = Annotated[list[str], BeforeValidator(_to_lines), Field(max_length=MAX_LINES)]

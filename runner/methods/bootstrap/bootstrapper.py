@@ -38,6 +38,7 @@ from runner.optimize.solve import SearchSettings
 from runner.results.charts import Chart
 from runner.results.findings import (
     KEPT_DRAWS,
+    MOST_DRAW_COLUMNS,
     NO_ROWS,
     NOT_ESTIMABLE,
     Estimate,
@@ -46,7 +47,6 @@ from runner.results.findings import (
 )
 from runner.results.rows import EstimateRows
 
-_MOST_DRAW_COLUMNS = 100
 _WHY = {
     "exact": "exact for 0/1 data (Clopper and Pearson 1934)",
     "order": "from order statistics, which needs no assumption about a quantile",
@@ -242,7 +242,7 @@ class Bootstrapper:
         if pairs:
             columns = {
                 title: each.natural(each.all_draws[:KEPT_DRAWS])
-                for title, _, each in pairs[:_MOST_DRAW_COLUMNS]
+                for title, _, each in pairs[:MOST_DRAW_COLUMNS]
             }
             findings.tables["draws"] = pd.DataFrame(columns)
             panels = [
@@ -266,24 +266,7 @@ class Bootstrapper:
                 [np.inf, -np.inf], np.nan
             )
 
-        biases = [
-            (
-                row,
-                (
-                    each.value,
-                    each.se,
-                    bias,
-                    each.value - bias,
-                    bias_error,
-                    np.nan if each.acceleration is None else each.acceleration,
-                ),
-            )
-            for row in rows
-            if (each := row.bootstrapped) and row.estimate.interval[0] and each.draws.size
-            for bias, bias_error in [
-                (each.natural_draws.mean() - each.value, each.se / np.sqrt(each.draws.size))
-            ]
-        ]
+        biases = [(row, each) for row in rows for each in row.bias]
         tables = {
             "intervals": table(
                 [(row, each) for row in rows for each in row.intervals],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from runner.methods.bootstrap.schemes import SCHEMES
 from runner.methods.bootstrap.statistics import Statistics
 from runner.model.equations import FITTED
 from runner.model.problem import Problem
-from runner.model.rows import Groups, complete_rows, data_columns, groups_of, over_rows
+from runner.model.rows import Groups, check_sizes, complete_rows, data_columns, groups_of, over_rows
 from runner.model.scope import Scope, is_side
 
 # With no curve to repeat, a column of fewer labels is a trait, such as sex, and marks no units.
@@ -236,9 +237,11 @@ class StatisticSamples:
         self.notes += notes
         rows = np.flatnonzero(kept)
         columns = {key: values[rows] for key, values in columns.items()}
+        if self._is_serial:
+            check_sizes(columns)
         found = (
             None
-            if self._is_serial or self._counts_rows(name)
+            if self._is_serial or name in self._counting_rows
             else _arms(statistic, columns, rows.size)
         )
         # Each column of a series has its own dynamics, and each of a sample its own distribution.
@@ -248,14 +251,15 @@ class StatisticSamples:
         formulas[name] = statistic
         known |= columns
 
-    def _counts_rows(self, name: str) -> bool:
+    @cached_property
+    def _counting_rows(self) -> set[str]:
         """A subgroup's total varies with the subgroup's size, so that must be left to vary."""
-        texts = self.problem.spec.statistics
-        parsed = parse(texts.get(name, "0"))
-        earlier = [each for each in parsed.names if each in list(texts)[: list(texts).index(name)]]
-        return any(
-            call.value.lower() in ("sum", "count") for call in _reducer_calls(parsed)
-        ) or any(map(self._counts_rows, earlier))
+        found = set[str]()
+        for name, text in self.problem.spec.statistics.items():
+            calls = {call.value.lower() for call in _reducer_calls(parse(text))}
+            if calls & {"sum", "count"} or parse(text).names & found:
+                found.add(name)
+        return found
 
     def _sample(
         self, formulas: dict[str, Node], columns: dict[str, Array], structure: Structure

@@ -26,6 +26,8 @@ from runner.model.statistic import OfSums, is_row_level
 # With less work than this, loading the compiled kernel would take longer than it saves.
 _KERNEL_WORK = 3 * 10**6
 _KERNEL_BLOCK_DRAWS = 2**22
+# With more, blocks shrink so that their memory does not grow.
+_QUANTITIES_AT_FULL_BLOCKS = 32
 
 
 class Draws(NamedTuple):
@@ -183,6 +185,7 @@ def resample(
     plan: Plan, total: int, studentize: bool, stream: tuple[int, ...], executor: Executor
 ) -> Draws:
     engine, per_block = _choose(plan, total, studentize)
+    per_block //= -(-len(plan.sample.names) // _QUANTITIES_AT_FULL_BLOCKS)
     run = partial(_run_block, engine, plan.scheme.setting.seed, stream)
     fields = zip(*executor.map(run, cut(total, per_block), "Resampling"), strict=True)
     kept = [[part for part in field if part is not None] for field in fields]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from runner.distributions.discrete import binomial_cdf
 from runner.execution.arrays import Array, Values
 from runner.inference.intervals import clopper_pearson, critical_value, quantile_ranks
 
@@ -204,7 +205,7 @@ class Bootstrapped:
                 return np.nan
             if rank + 1 == size or (np.diff(values[max(rank - 2, 0) : rank + 4]) == 0).any():
                 return float(values[rank])
-            here, further = special.bdtr([rank, rank + 1], size, p)
+            here, further = binomial_cdf([rank, rank + 1], size, p)
             share = 1 / (
                 1
                 + (rank + 1) * (1 - p) * (further - tail) / ((size - rank - 1) * p * (tail - here))

@@ -13,7 +13,7 @@ from runner.methods.bootstrap.analysis import Analysis, Resampled
 from runner.methods.bootstrap.coverage import Coverage, measure_coverage
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.verdicts import judge
-from runner.results.findings import NOT_ESTIMABLE, Estimate
+from runner.results.findings import MOST_DRAW_COLUMNS, NOT_ESTIMABLE, Estimate
 
 _CALIBRATION_DATA_SETS = 1000
 
@@ -27,6 +27,7 @@ class Row:
     # Each interval's name, ends and their Monte Carlo errors.
     intervals: list[tuple[object, ...]] = field(default_factory=list)
     coverage: list[tuple[object, ...]] = field(default_factory=list)
+    bias: list[tuple[object, ...]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Task:
         estimate.se[:], estimate.mc_error[:] = each.se, np.fmax.reduce(found[method].errors)
         judge(estimate, resampled, quantity)
         row = Row(self.groups[quantity], estimate, each, self.analysis.rests_on_few_rows(quantity))
+        if estimate.interval[0] and each.draws.size:
+            bias, error = each.natural_draws.mean() - each.value, each.se / np.sqrt(each.draws.size)
+            acceleration = np.nan if each.acceleration is None else each.acceleration
+            row.bias = [(each.value, each.se, bias, each.value - bias, error, acceleration)]
+        if row.group * len(resampled.quantities) >= MOST_DRAW_COLUMNS:
+            row.bootstrapped = None  # its draws will be neither kept nor drawn
         if estimate.interval[0]:
             row.intervals = [
                 (name, *interval.ends, *interval.errors) for name, interval in found.items()

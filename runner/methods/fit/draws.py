@@ -38,6 +38,11 @@ def _offsets(analysis: Analysis, seed: int) -> Array:
         analysis.fit,
         analysis.uncertainty.covariance.root,
     )
+    flat = root.transpose(1, 0, 2).reshape(root.shape[1], -1)
+    if len(flat) > flat.shape[1] and uncertainty.cluster is not None:
+        # The same covariance, without a column for each cluster.
+        factor = np.linalg.qr(np.nan_to_num(flat)).R
+        root = factor.reshape(-1, *root.shape[::2]).transpose(1, 0, 2)
     random = generator(seed, "draws", int(fit.groups[0]))
     noise = random.standard_normal((root.shape[1], len(fit.groups), _DRAWS))
     dofs = [each.base_error.dof for each in analysis.inferences if each.quantity.is_parameter]

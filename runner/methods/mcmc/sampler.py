@@ -28,9 +28,7 @@ from runner.model.statistical import compile_model
 from runner.optimize.fit import fit_model, fitted_rows
 from runner.optimize.solve import SearchSettings
 from runner.results.charts import thinned
-from runner.results.findings import KEPT_DRAWS, Findings, draws_title
-
-_MOST_DRAW_COLUMNS = 100
+from runner.results.findings import KEPT_DRAWS, MOST_DRAW_COLUMNS, Findings, draws_title
 
 
 def _sample(spec: McmcSpec, target: Target, executor: Executor) -> tuple[Chains, list[Marginal]]:
@@ -69,17 +67,19 @@ class PosteriorSampler:
                 if len(part.groups) == len(data.groups) or model.layout.shared:
                     raise
                 rows.withhold(checks.ENOUGH_DATA, model.layout.names, part.groups, str(error))
-        outcomes = list(
-            executor.map_nested(partial(_sample, spec), [each for _, each in targets], "Sampling")
-        )
-
+        sampled = [each for _, each in targets]
+        outcomes, first = executor.map_nested(partial(_sample, spec), sampled, "Sampling"), None
         found: list[Marginal] = []
         bands: dict[int, Band] = {}
         fitted = fitted_rows(model, fits)
         for (part, target), (chains, own) in zip(targets, outcomes, strict=True):
             for each in own:
                 rows.add([each.estimate], each.group)
-            found += own
+            found += [
+                each if each.group * len(own) < MOST_DRAW_COLUMNS else each.without_draws()
+                for each in own
+            ]
+            first = first or chains
             places = part.own(part.analysis.uncertainty.rows)[part.real]
             fitted[places] = posterior_fitted(part, target, chains)[part.real]
             bands |= posterior_bands(view, part, target, chains)
@@ -87,7 +87,7 @@ class PosteriorSampler:
         findings = Findings(
             data.groups.with_parts(rows.table()),
             self._describe(
-                [chains for chains, _ in outcomes],
+                [first] if first else [],
                 any(part.dispersion is not None for part, _ in targets),
             ),
             [*data.notes, *noise_notes(model, analyses)],
@@ -147,6 +147,7 @@ def _draws(found: list[Marginal], titles: list[str]) -> pd.DataFrame:
     chains, steps = found[0].draws.shape
     kept = thinned(steps, max(4 * KEPT_DRAWS // chains, 1))
     columns = {"chain": np.repeat(np.arange(chains), kept.size), "draw": np.tile(kept, chains)}
-    for title, each in zip(titles[:_MOST_DRAW_COLUMNS], found, strict=False):
-        columns[title] = each.draws[:, kept].ravel()
+    for title, each in zip(titles[:MOST_DRAW_COLUMNS], found, strict=False):
+        if each.draws.shape == (chains, steps):
+            columns[title] = each.draws[:, kept].ravel()
     return pd.DataFrame(columns)

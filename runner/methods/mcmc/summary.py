@@ -1,6 +1,6 @@
 """Posterior summaries, with verdicts on the chains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -31,6 +31,10 @@ class Marginal:
     draws: Array
     diagnosis: Diagnosis
     prior: str = ""
+
+    def without_draws(self) -> "Marginal":
+        """With just their median, for a table."""
+        return replace(self, draws=np.median(self.draws, keepdims=True))
 
 
 def _summarized(

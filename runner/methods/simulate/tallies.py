@@ -228,9 +228,16 @@ class QuantileTally(Tally):
     def count(self) -> int:
         return int(sum(each[0] for each in self.counts.values()))
 
+    def place(self, rows: list[Array]) -> None:
+        """Narrow the window by draws that are not themselves counted."""
+        self.add(0, self.summarize(rows)[1])
+        self.tighten()
+        self.counts.clear()
+        self.kept.clear()
+
     def tighten(self) -> None:
         count, p = self.count, self.probability
-        margin = 9 * np.sqrt(count * p * (1 - p)) + 50
+        margin = 7 * np.sqrt(count * p * (1 - p)) + 50
         old = np.array(self.window)
         ends = self._ranked([count * p - margin, count * p + margin])
         self.window = tuple(np.where(np.isnan(ends), old, ends))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from runner.execution.arrays import Array
 from runner.formula.functions import TESTS
 from runner.formula.reducers import CENTRE
 from runner.formula.tree import Node, variable
-from runner.methods.simulate.inputs import Inputs
+from runner.methods.simulate.inputs import Draws, Inputs
 from runner.methods.simulate.samplers import Sampler
 from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.tallies import (
@@ -31,7 +31,8 @@ from runner.model.statistic import as_mean, as_quantile, as_sums
 from runner.results.findings import KEPT_DRAWS
 
 _FIRST_WAVE = 2**18
-_PILOT = 200
+_PILOT, _PLACING = 200, 2**17
+_MOST_VALUES = 2**22
 
 
 def pilot(scenario: Scenario, inputs: Inputs, formulas: Sequence[Node], size: int) -> list[Array]:
@@ -89,19 +90,37 @@ class Waves:
     def outputs(self) -> Outputs:
         return Outputs(self._everything, self.scenario.dynamics, needed=len(self._counted))
 
-    def _section(self, section: Block) -> tuple[list[list[tuple[int, Any]]], Array | None]:
-        parts: list[list[tuple[int, Any]]] = []
-        kept = None
+    def _pieces(self, section: Block) -> Iterator[tuple[Draws, int]]:
+        """With many formulas, fewer draws are worked out at a time."""
         for draws, size in self.sampler.draws(self.inputs, section):
-            keep = not parts and section.start < KEPT_DRAWS
-            results = self.outputs(draws, size, everything=keep)
+            for piece in cut(size, _MOST_VALUES // len(self._everything)):
+                yield {name: values[piece.span] for name, values in draws.items()}, piece.size
+
+    def _section(self, section: Block) -> tuple[list[list[tuple[int, Any]]], list[Array]]:
+        parts, kept, room = [], [], KEPT_DRAWS - section.start
+        for draws, size in self._pieces(section):
+            results = self.outputs(draws, size, everything=room > 0)
             rows = dict(zip(self._everything, results, strict=False))
             parts.append(
                 [tally.summarize([rows[each] for each in tally.formulas]) for tally in self.tallies]
             )
-            if keep:
-                kept = np.array([row[: KEPT_DRAWS - section.start] for row in results])
+            if room > 0:
+                kept.append(np.array([row[:room] for row in results]))
+            room -= size
         return parts, kept
+
+    def _narrow_quantiles(self, first_wave: int) -> None:
+        """Many quantiles would each hold all of the first wave, so a pilot places them."""
+        quantiles = [tally for tally in self.tallies if isinstance(tally, QuantileTally)]
+        if self.drawn or len(quantiles) * first_wave < 4 * _MOST_VALUES:
+            return
+        for block in cut(len(quantiles), _MOST_VALUES // _PLACING):
+            formulas = [each for tally in quantiles[block.span] for each in tally.formulas]
+            rows = dict(
+                zip(formulas, pilot(self.scenario, self.inputs, formulas, _PLACING), strict=True)
+            )
+            for tally in quantiles[block.span]:
+                tally.place([rows[each] for each in tally.formulas])
 
     def extend(self, draws: int, executor: Executor) -> None:
         """Waves grow fourfold, and between them the tallies discard what they no longer need."""
@@ -112,6 +131,7 @@ class Waves:
         ]
         self.sections += len(sections)
         total = self.drawn + draws
+        self._narrow_quantiles(min(max(_FIRST_WAVE, 2 * size), draws))
         while sections:
             count = max(max(3 * self.drawn, _FIRST_WAVE) // size, 2)
             wave, sections = sections[:count], sections[count:]
@@ -133,14 +153,13 @@ class Waves:
         worker.outputs = self.outputs
         return worker
 
-    def _add(self, section: Block, parts: list[list[tuple[int, Any]]], kept: Array | None) -> None:
+    def _add(self, section: Block, parts: list[list[tuple[int, Any]]], kept: list[Array]) -> None:
         for block in parts:
             for tally, (failed, part) in zip(self.tallies, block, strict=True):
                 tally.failed += failed
                 tally.add(section.number, part)
         self.drawn += section.size
-        if kept is not None:
-            self.kept.append(kept)
+        self.kept += kept
 
     def _record_progress(self, tally: Tally) -> None:
         if isinstance(tally, SumsTally) and (self.sampler.independent or len(tally.sections) >= 8):
