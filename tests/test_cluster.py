@@ -40,7 +40,7 @@ def test_a_worker_killed_midway_changes_nothing(cluster, name):
     victims = [next(iter(cluster.workers.values())).pid]
 
     def kill_once(label, done, total):
-        if victims and done < total:
+        if victims and 0 < done < total:
             os.kill(victims.pop(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     job = prepare(read_draft(name), RUNS[name] | {"scheduler": cluster.scheduler_address})
@@ -53,3 +53,28 @@ def test_a_local_cluster_starts_by_itself():
     assert runner.run("airshed", executor="dask", workers=1).estimates.equals(
         runner.run("airshed").estimates
     )
+
+
+def test_a_worker_of_another_version_is_refused(cluster):
+    def set_version(version):
+        import runner
+
+        runner.__version__ = version
+
+    with distributed.Client(cluster, set_as_default=False) as client:
+        client.run(set_version, "0.0.1")
+        try:
+            with pytest.raises(runner.InputError, match="worker has 0.0.1"):
+                runner.run("airshed", scheduler=cluster.scheduler_address)
+        finally:
+            client.run(set_version, runner.__version__)
+
+
+def test_a_scheduler_with_no_workers_is_named(monkeypatch):
+    monkeypatch.setattr("runner.execution.cluster._CONNECT_SECONDS", 1)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=0, **options) as empty,
+        pytest.raises(runner.InputError, match="no workers"),
+    ):
+        runner.run("airshed", scheduler=empty.scheduler_address)

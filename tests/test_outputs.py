@@ -17,7 +17,7 @@ from runner.report.tables import to_uncertainty
 from tests.helpers import fit
 
 LABELS = ["=1+2", "<script>x</script>", r"$\frac{1$ & 5%_a", "[red]\x1b[31m", "_hidden", "NA"]
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1" / "bootstrap"
 
 
 def labelled():

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 
 from runner.dynamics.steps import LANES
+from runner.execution.interrupts import interruptibly
 from runner.formula.functions import FUNCTIONS
 from runner.formula.program import Program
 from runner.formula.tree import Node, walk
@@ -90,7 +91,9 @@ def _compile(source: str) -> Any:
     namespace: dict[str, Any] = {"np": np, "math": math, "nan": math.nan}
     exec(source, namespace)
     signature = numba.void(numba.types.CPointer(numba.float64), numba.int64, numba.int64)
-    function = numba.cfunc(signature, error_model="numpy")(namespace["model"])
+    function = interruptibly(
+        lambda: numba.cfunc(signature, error_model="numpy")(namespace["model"])
+    )
     callback = Callback(function.address)
     callback.owner = function  # type: ignore[attr-defined]
     return callback

@@ -46,7 +46,7 @@ def _on_the_same_build() -> Callable[..., Any]:
 
             found = build()
         except ImportError:
-            found = "no such version"
+            found = "no copy, or a much older one,"
         if found != expected:
             raise ImportError(
                 f"a Dask worker has {found} of mc-runner, and this is {expected}. Install the "

@@ -3,11 +3,14 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache
+
+from runner.execution.interrupts import interruptibly
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -41,12 +44,17 @@ def _fingerprint(kernel: Callable[..., Any]) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
+def _compile_aside(compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    return interruptibly(partial(compile_for, *arguments))
+
+
 def _compiled(kernel: Kernel, fastmath: set[str]) -> Kernel:
     """The kernels that it calls must stand above it. Its cache files are named after it."""
     kernel.__qualname__ += f"_{_fingerprint(kernel)}"
     dispatcher = njit(nogil=True, error_model="numpy", fastmath=fastmath)(kernel)
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _ForgivingCache(kernel)
+    dispatcher._compile_for_args = partial(_compile_aside, dispatcher._compile_for_args)
     return cast(Kernel, dispatcher)
 
 
