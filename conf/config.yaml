@@ -8,6 +8,7 @@ question: null
 data: null
 model: []
 parameters: {}
+events: []
 replicates: 1
 seed: 0
 level: 0.95

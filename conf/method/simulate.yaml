@@ -5,6 +5,7 @@ statistics: {}
 interval: auto
 draws_from: null
 nested: false
+uncertain: []
 sampler: auto
 precision: null
 max_N: 100000000

@@ -22,7 +22,7 @@ _PATH_KEYS = ("data", "data.path", "data.map", "draws_from")
 _HARMLESS_KEYS = (
     *("polish", "rounds", "search_error", "search_N", "interval", "check_coverage", "noise"),
     *("reference", "compare", "unknowns", "statistics", "sensitivity", "ecx", "bmd"),
-    *("absolute_response", "sampler", "precision", "max_N", "rtol"),
+    *("absolute_response", "sampler", "precision", "max_N", "rtol", "uncertain"),
 )
 
 Source = str | PathLike[str] | Mapping[str, Any]

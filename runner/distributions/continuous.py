@@ -15,8 +15,8 @@ from runner.execution.arrays import Array
 
 
 def _ordered(low: float, high: float, mode: float | None = None) -> None:
-    require(low < high, f"low ({low:g}) must be below high ({high:g}).")
-    require(mode is None or low <= mode <= high, "mode must lie between low and high.")
+    require(low < high, f"low ({np.max(low):g}) must be below high ({np.min(high):g}).")
+    require(mode is None or (low <= mode) & (mode <= high), "mode must lie between low and high.")
 
 
 def _transformed_normal(transform: Callable[[Array], Array]) -> Distribution:
@@ -71,19 +71,19 @@ def lognormal(median: float, sigma_log: float) -> Distribution:
 @family("lognormal")
 def _lognormal_by_moments(mean: float, sd: float) -> Distribution:
     positive(mean=mean, sd=sd)
-    log_variance = math.log1p((sd / mean) ** 2)
-    return lognormal(mean * math.exp(-log_variance / 2), math.sqrt(log_variance))
+    log_variance = np.log1p((sd / mean) ** 2)
+    return lognormal(mean * np.exp(-log_variance / 2), np.sqrt(log_variance))
 
 
 @family("lognormal")
 def _lognormal_by_logs(mean_log: float, sigma_log: float) -> Distribution:
-    return lognormal(math.exp(mean_log), sigma_log)
+    return lognormal(np.exp(mean_log), sigma_log)
 
 
 @family("lognormal")
 def _lognormal_by_factor(median: float, gsd: float) -> Distribution:
     require(gsd > 1, "gsd is a factor, so it must be above 1.")
-    return lognormal(median, math.log(gsd))
+    return lognormal(median, np.log(gsd))
 
 
 @family("uniform", estimates={"low": "min(x)", "high": "max(x)"}, estimates_are_exact=True)
@@ -101,7 +101,7 @@ def uniform(low: float, high: float) -> Distribution:
 def loguniform(low: float, high: float) -> Distribution:
     positive(low=low)
     _ordered(low, high)
-    return Distribution(lambda u: low * np.exp(math.log(high / low) * u))
+    return Distribution(lambda u: low * np.exp(np.log(high / low) * u))
 
 
 @family("triangular")
@@ -139,7 +139,7 @@ def beta(alpha: float, beta: float, low: float = 0.0, high: float = 1.0) -> Dist
 
 @family("beta")
 def _beta_by_moments(mean: float, sd: float) -> Distribution:
-    require(0 < sd**2 < mean * (1 - mean), "a beta needs 0 < sd^2 < mean*(1 - mean).")
+    require((sd != 0) & (sd**2 < mean * (1 - mean)), "a beta needs 0 < sd^2 < mean*(1 - mean).")
     size = mean * (1 - mean) / sd**2 - 1
     return beta(mean * size, (1 - mean) * size)
 

@@ -33,8 +33,8 @@ def choice(values: list[float], weights: list[float] | None = None) -> Distribut
     estimates_are_exact=True,
 )
 def bernoulli(p: float) -> Distribution:
-    require(0 <= p <= 1, "p must lie between 0 and 1.")
-    return Distribution(lambda u: (u > 1 - p).astype(float), mean=p)
+    require((p >= 0) & (p <= 1), "p must lie between 0 and 1.")
+    return Distribution(lambda u: (u > 1 - p).astype(float), mean=None if np.ndim(p) else p)
 
 
 def _counts_near(mean: float, sd: float, most: float = math.inf) -> Array:
@@ -54,6 +54,13 @@ def _tabulated(counts: Array, at_most: Array) -> Distribution:
         lambda u: counts[np.searchsorted(at_most[:-1], u)],
         mean=float(counts @ np.diff(at_most, prepend=0)),
     )
+
+
+def _each_its_own(name: str, *arguments: Values) -> Distribution:
+    """Where the arguments are arrays, no one table will do."""
+    from scipy import stats
+
+    return Distribution(lambda u: getattr(stats, name).ppf(u, *arguments))
 
 
 def _draw_shares(random: np.random.Generator, at: Expected) -> Array:
@@ -78,8 +85,10 @@ def _draw_shares(random: np.random.Generator, at: Expected) -> Array:
     ),
 )
 def binomial(n: float, p: float) -> Distribution:
-    require(1 <= n < 2**31 and n == int(n), "n must be a whole number of trials.")
-    require(0 <= p <= 1, "p must lie between 0 and 1.")
+    require((n >= 0) & (n < 2**31) & (n % 1 == 0), "n must be a whole number of trials.")
+    require((p >= 0) & (p <= 1), "p must lie between 0 and 1.")
+    if np.ndim(n * p):
+        return _each_its_own("binom", n, p)
     counts = _counts_near(n * p, math.sqrt(n * p * (1 - p)), n)
     return _tabulated(counts, binomial_cdf(counts, n, p))
 
@@ -104,6 +113,9 @@ def _draw_counts(random: np.random.Generator, at: Expected) -> Array:
     ),
 )
 def poisson(mean: float) -> Distribution:
+    if np.ndim(mean):
+        require(mean >= 0, "mean must not be below zero.")
+        return _each_its_own("poisson", mean)
     positive(mean=mean)
     counts = _counts_near(mean, math.sqrt(mean))
     # Each chance from the one before: SciPy's pdtr loses digits for large counts.
@@ -142,6 +154,8 @@ def _draw_clustered_counts(random: np.random.Generator, at: Expected) -> Array:
 def negative_binomial(mean: float, theta: float) -> Distribution:
     """The variance is mean + mean^2/theta."""
     positive(mean=mean, theta=theta)
+    if np.ndim(mean * theta):
+        return _each_its_own("nbinom", theta, theta / (mean + theta))
     # The upper tail falls off geometrically, over about this many counts.
     tail = 1 + mean / theta
     counts = _counts_near(mean, max(math.sqrt(mean * tail), 5 * tail))

@@ -1,4 +1,4 @@
-"""One distribution, with its arguments known."""
+"""One distribution. Its arguments may be arrays, which give each value a law of its own."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from runner.errors import InputError
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 
 # The nearest that a probability may come to 0 or 1 and still give a finite quantile.
 _EDGE = 2.0**-53
@@ -37,7 +37,7 @@ class Distribution:
         values = np.asarray(self.quantile(np.clip(special.ndtr(normal), 1e-300, 1 - _EDGE)))
         far = normal > 5
         if self.exceeded and far.any():
-            values[far] = self.exceeded(np.maximum(special.ndtr(-normal[far]), 1e-300))
+            return np.where(far, self.exceeded(np.maximum(special.ndtr(-normal), 1e-300)), values)
         return values
 
     def draw(self, random: np.random.Generator, size: int) -> Array:
@@ -47,24 +47,25 @@ class Distribution:
             return self.of_normal(random.standard_normal(size))
         return self.from_uniform(random.random(size))
 
-    def share_below(self, value: float) -> float:
+    def share_below(self, value: float) -> Array:
         """P(X < value), by bisection of the quantile function."""
-        low, high = 0.0, 1.0
+        low, high = np.zeros(1), np.ones(1)
         for _ in range(60):
             middle = (low + high) / 2
-            below = self.from_uniform(np.array([middle]))[0] < value
-            low, high = (middle, high) if below else (low, middle)
+            below = self.from_uniform(middle) < value
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
         return high
 
 
-def require(condition: bool, problem: str) -> None:
-    if not condition:
+def require(condition: Values, problem: str) -> None:
+    if not np.all(condition):
         raise InputError(problem)
 
 
-def positive(**arguments: float) -> None:
+def positive(**arguments: Values) -> None:
     for name, value in arguments.items():
-        require(value > 0, f"{name} must be above zero, not {value:g}.")
+        least = np.fmin.reduce(np.ravel(value))
+        require(not least <= 0, f"{name} must be above zero, not {least:g}.")
 
 
 def truncated(whole: Distribution, low: float, high: float) -> Distribution:

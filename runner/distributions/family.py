@@ -141,9 +141,8 @@ def family_name(given: str) -> str:
     return known[bare(given)]
 
 
-def make_distribution(
-    name: str, arguments: Mapping[str, Any], low: float = -math.inf, high: float = math.inf
-) -> Distribution:
+def form_of(name: str, arguments: Mapping[str, Any]) -> Form:
+    """The one that takes these arguments."""
     name = family_name(name)
     for form in FAMILIES[name].forms:
         try:
@@ -157,10 +156,17 @@ def make_distribution(
             )
             given = "a list" if isinstance(value, list) else "one number"
             require(wanted == given and not isinstance(value, dict), f"{key} must be {wanted}.")
-        try:
-            whole = form(**arguments)
-        except OverflowError:
-            raise InputError(f"the arguments of {name} are too large.") from None
-        return bounded(whole, low, high)
+        return form
     options = " or ".join(f"({each})" for each in argument_sets(name))
     raise InputError(f"{name} takes {options}, but was given ({', '.join(arguments)}).")
+
+
+def make_distribution(
+    name: str, arguments: Mapping[str, Any], low: float = -math.inf, high: float = math.inf
+) -> Distribution:
+    try:
+        with np.errstate(over="raise"):
+            whole = form_of(name, arguments)(**arguments)
+    except (OverflowError, FloatingPointError):
+        raise InputError(f"the arguments of {family_name(name)} are too large.") from None
+    return bounded(whole, low, high)

@@ -1,6 +1,5 @@
 """Error-controlled solutions. A draw that proves stiff is solved again by an implicit method."""
 
-from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +8,13 @@ import numpy as np
 from runner.dynamics.callbacks import Callbacks
 from runner.dynamics.driver import SOLVED, STIFF, fresh_memory, integrate
 from runner.dynamics.switches import NEVER, along_solution, switch_pattern, time_to_switch
-from runner.dynamics.system import TIME, Accuracy, System, TimeReduction, hoisted
-from runner.execution.arrays import Array, Values
+from runner.dynamics.system import TIME, Accuracy, System, hoisted, named_parts
+from runner.dynamics.timeline import Stretch, Trace, Wanted
+from runner.execution.arrays import Array
 from runner.execution.interrupts import check_interrupt
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, stacked
-from runner.formula.tree import ZERO, Node, number, substitute, variable
+from runner.formula.tree import ZERO, Node, substitute
 
 # Errors add up over the steps, so each step is held to this share of the tolerance.
 _STEP_SHARE = 0.3
@@ -22,21 +22,31 @@ _STEP_SHARE = 0.3
 _STOPS_PER_ALLOWANCE = 500
 
 
-class Integrator:
-    """Gives the states at some times, and the highest value of each watched formula."""
+class Adaptive:
+    description = (
+        "The ODE was solved with error-controlled steps for each draw (Dormand and Prince 1980), "
+        "and by a Rosenbrock method where a draw proved stiff (Hairer and Wanner 1996)."
+    )
+    step: float | None = None
 
-    def __init__(self, system: System, watched: Sequence[Node] = ()) -> None:
-        self.system = system
-        lines = {
-            name: variable(f"`{name} intercept`") + variable(f"`{name} slope`") * TIME
-            for name in system.forcing
-        }
-        self.pieces = [
-            f"`{name} {part}`" for name in system.forcing for part in ("intercept", "slope")
-        ]
-        self.rates = {name: substitute(rate, lines) for name, rate in system.rates.items()}
-        self.watched = [substitute(formula, lines) for formula in watched]
-        self.switch = time_to_switch([*self.rates.values(), *self.watched], self.rates)
+    def __init__(self, system: System, wanted: Wanted) -> None:
+        self.system, self.wanted = system, wanted
+        stepwise, smooth = system.stepwise, {TIME.value, *system.rates}
+
+        def holds_in_a_segment(node: Node) -> bool:
+            is_apart = node.names <= stepwise or node.op in ("user", "pick")
+            return is_apart and node.names.isdisjoint(smooth) and bool(node.names & stepwise)
+
+        # Each integral is one more state. With no other, those of what is watched set the steps.
+        integrands = [*wanted.integrands, *(() if system.rates else wanted.watched)]
+        names = [*system.rates, *(f"`integral {n}`" for n in range(len(integrands)))]
+        formulas, self.pieces = named_parts(
+            [*system.rates.values(), *integrands, *wanted.watched], holds_in_a_segment, "piece"
+        )
+        self.piece_values = Program(list(self.pieces.values()))
+        self.is_wide = any(not each.names <= stepwise for each in self.pieces.values())
+        self.rates, self.watched = dict(zip(names, formulas, strict=False)), formulas[len(names) :]
+        self.switch = time_to_switch(formulas, self.rates)
         # A state whose rate vanishes with it may dwindle and regrow, and its digits stay good. Any
         # other ends in the rounding noise of its sources.
         self.floors = np.array(
@@ -45,7 +55,6 @@ class Integrator:
                 for name, rate in self.rates.items()
             ]
         )
-        self.initial = Program([system.initial[name] for name in system.rates])
 
     def _model(self, stiff: bool) -> tuple[Callbacks, Program]:
         rates, size = list(self.rates.values()), len(self.rates)
@@ -81,103 +90,62 @@ class Integrator:
     def _stiff(self) -> tuple[Callbacks, Program]:
         return self._model(stiff=True)
 
-    def _stops(self, times: Array) -> tuple[Array, Array]:
-        """The times with the forcing's knots among them, and the forcing up to each."""
-        if not self.system.forcing:
-            return times, np.empty((len(times), 0))
-        series, start = self.system.forcing.values(), self.system.start
-        knots = np.concatenate([each.times for each in series])
-        stops = np.union1d(times, knots[(knots > start) & (knots < times.max())])
-        middles = (stops + np.append(start, stops[:-1])) / 2
-        return stops[:, None], np.column_stack(
-            [part for each in series for part in each.line_at(middles)]
-        )
+    def _pieces(self, stretch: Stretch) -> Array:
+        """By segment, piece and draw, or with one column for all draws."""
+        found = self.piece_values(stretch.values)
+        width = max((each.shape[1] for each in found), default=1)
+        pieces = np.empty((len(stretch.is_reported), len(found), width))
+        for place, each in enumerate(found):
+            pieces[:, place] = each
+        return pieces
 
-    def solve(
-        self, values: Mapping[str, Values], draws: int, times: Array, accuracy: Accuracy
-    ) -> tuple[Array, Array]:
-        """`times` rise along the first axis, with a column for all draws or one for each.
-
-        Returns the states by time, state and draw, and the peaks. A failed draw's are NaN.
-        """
-        stops, forcing = self._stops(times)
-        initial, size = stacked(self.initial(values), draws), len(self.rates)
-        kept = len(stops) if len(times) > 1 else 1
-        states, peaks = np.empty((kept, size, draws)), np.empty((len(self.watched), draws))
+    def advance(self, stretch: Stretch, state: Array, accuracy: Accuracy) -> Trace:
+        (size, draws), reports = state.shape, int(stretch.is_reported.sum())
+        initial = np.zeros((len(self.rates), draws))
+        initial[:size] = state
+        states, pieces = np.empty((reports, *initial.shape)), self._pieces(stretch)
+        peaks, peak_times = np.empty((2, reports, len(self.watched), draws))
         status = np.full(draws, STIFF)
         for stiff in (False, True):
             chosen = np.flatnonzero(status == STIFF)
             if not chosen.size:
                 break
             callbacks, constants = self._stiff if stiff else self._explicit
-            own_stops = stops if stops.shape[1] == 1 else stops[:, chosen]
-            inputs = (
-                initial[:, chosen],
-                stacked(constants(values), draws)[:, chosen],
-                own_stops,
-                forcing,
-            )
-            outputs = [
-                each.take(chosen, axis=-1) if stiff else each for each in (states, peaks, status)
-            ]
+            inputs = [initial, stacked(constants(stretch.values), draws), stretch.stops, pieces]
+            outputs = [states, peaks, peak_times, status]
+            if stiff:
+                inputs, outputs = (
+                    [each.take(chosen, -1) if each.shape[-1] == draws else each for each in arrays]
+                    for arrays in (inputs, outputs)
+                )
             errors: list[BaseException] = []
-            memory = fresh_memory(
-                size, chosen.size, len(self.watched), len(self.pieces) + len(inputs[1]), stiff
-            )
+            rows = len(self.pieces) + len(inputs[1])
             arguments: tuple[Any, ...] = (
                 callbacks.function(errors),
                 stiff,
                 bool(self.watched) or self.switch is not NEVER,
-                float(self.system.start),
                 _STEP_SHARE * accuracy.rtol,
-                accuracy.most_steps + accuracy.most_steps // _STOPS_PER_ALLOWANCE * len(stops),
+                accuracy.most_steps + accuracy.most_steps // _STOPS_PER_ALLOWANCE * len(pieces),
+                size,
                 self.floors,
-                *(np.array(each, dtype=float, order="C") for each in inputs),
+                stretch.is_reported,
+                *map(np.ascontiguousarray, inputs),
                 *outputs,
-                memory,
+                fresh_memory(len(initial), chosen.size, len(self.watched), rows, stiff),
             )
             while not (errors or integrate(*arguments)):
                 check_interrupt()
             if errors:
                 raise errors[0]
             if stiff:
-                states[..., chosen], peaks[..., chosen], status[chosen] = outputs
-        states[..., status != SOLVED] = peaks[..., status != SOLVED] = np.nan
-        if self.system.forcing and kept > 1:
-            places = np.searchsorted(stops[:, 0], times)
-            states = np.take_along_axis(states, places[:, None, :], axis=0)
-        return states, peaks
-
-
-class AdaptiveReducers:
-    description = (
-        "The ODE was solved with error-controlled steps for each draw (Dormand and Prince 1980), "
-        "and by a Rosenbrock method where a draw proved stiff (Hairer and Wanner 1996)."
-    )
-
-    def __init__(
-        self, system: System, requests: Sequence[TimeReduction], end: float, rtol: float
-    ) -> None:
-        self.system, self.end = system.extended(), end
-        watched: list[Node] = []
-        results = []
-        for reducer, formula, opens in requests:
-            if reducer in ("time_max", "time_min"):
-                sign = 1 if reducer == "time_max" else -1
-                results.append(variable(f"`peak {len(watched)}`") * sign)
-                watched.append(system.after(opens, formula * sign, number(-1e300)))
-            elif reducer == "final":
-                results.append(formula)
-            else:
-                integral = self.system.add_integral(system.after(opens, formula))
-                results.append(integral if reducer == "integral" else integral / (end - opens))
-        self.integrator, self.results = Integrator(self.system, watched), Program(results)
-        self.accuracy = Accuracy(rtol)
-
-    def __call__(self, values: Mapping[str, Values], draws: int) -> list[Values]:
-        end = np.array([[self.end]])
-        states, peaks = self.integrator.solve(values, draws, end, self.accuracy)
-        at_end = {name: series.at(end[0]) for name, series in self.system.forcing.items()}
-        at_end |= dict(zip(self.system.rates, states[0], strict=True))
-        at_end |= {f"`peak {place}`": peak for place, peak in enumerate(peaks)}
-        return self.results({**values, **at_end, TIME.value: end[0]})
+                for whole, part in zip((states, peaks, peak_times, status), outputs, strict=True):
+                    whole[..., chosen] = part
+        states[..., status != SOLVED] = np.nan
+        if not size:
+            peaks[..., status != SOLVED] = np.nan
+        return Trace(
+            states[:, :size],
+            states[:, size : size + len(self.wanted.integrands)],
+            peaks,
+            peak_times,
+        )

@@ -23,9 +23,9 @@ def fresh_memory(
 ) -> tuple[Array, ...]:
     """What `integrate` keeps between calls. `inputs` counts the forcing and the coefficients."""
     rows = 3 + 2 * size + 2 * watched + inputs + (size * (size + 1) if stiff else 0)
-    integers = np.zeros((6, LANES), np.int64)
+    integers = np.zeros((7, LANES), np.int64)
     integers[0] = -1
-    numbers = (np.zeros((count, LANES)) for count in (rows, 2 * size + watched, 4))
+    numbers = (np.zeros((count, LANES)) for count in (rows, 2 * size + 2 * watched, 5))
     return *numbers, integers, np.array([min(LANES, draws), 0, 0])
 
 
@@ -40,6 +40,16 @@ def _first_step(work: Array, size: int, lane: int, span: float) -> float:
 
 
 @compiled
+def _inner_peak(first: float, last: float, rise: float, fall: float) -> tuple[float, float]:
+    """Of a step's cubic, from its ends and their slopes: where it peaks, and how high."""
+    if not rise > 0 > fall:
+        return 1.0, last
+    square, cube = 3 * (last - first) - 2 * rise - fall, rise + fall - 2 * (last - first)
+    at = rise / (np.sqrt(max(square**2 - 3 * cube * rise, 0.0)) - square)
+    return at, first + at * (rise + at * (square + at * cube))
+
+
+@compiled
 def _hidden_peak(
     before: Array, work: Array, row: int, highest: Array, step: float, rtol: float, lane: int
 ) -> float:
@@ -48,16 +58,35 @@ def _hidden_peak(
     for each in range(watched):
         first, last = before[each, lane], work[row + each, lane]
         rise, fall = step * before[watched + each, lane], step * work[row + watched + each, lane]
-        if rise > 0 > fall:
-            square, cube = 3 * (last - first) - 2 * rise - fall, rise + fall - 2 * (last - first)
-            at = rise / (np.sqrt(max(square**2 - 3 * cube * rise, 0.0)) - square)
-            peak = first + at * (rise + at * (square + at * cube))
-            margin = 0.01 * (peak - min(first, last))  # for the cubic's own error
-            if peak + margin > highest[each, lane] and peak - max(first, last) > 0.1 * rtol * abs(
-                peak
-            ):
-                place = min(place, max(min(at, 0.999), 0.001))
+        at, peak = _inner_peak(first, last, rise, fall)
+        margin = 0.01 * (peak - min(first, last))  # for the cubic's own error
+        is_hidden = peak - max(first, last) > 0.1 * rtol * abs(peak)
+        if is_hidden and peak + margin > highest[each, lane]:
+            place = min(place, max(min(at, 0.999), 0.001))
     return place
+
+
+@compiled
+def _record_peaks(
+    before: Array,
+    work: Array,
+    row: int,
+    highest: Array,
+    when: Array,
+    t: float,
+    step: float,
+    lane: int,
+) -> None:
+    """Of a step that began at t."""
+    watched = len(highest)
+    for each in range(watched):
+        first, last = before[each, lane], work[row + each, lane]
+        rise, fall = step * before[watched + each, lane], step * work[row + watched + each, lane]
+        at, peak = _inner_peak(first, last, rise, fall)
+        if first >= peak:
+            at, peak = 0.0, first
+        if peak > highest[each, lane] or np.isnan(peak):
+            highest[each, lane], when[each, lane] = peak, t + at * step
 
 
 @compiled
@@ -65,29 +94,31 @@ def integrate(
     model: Any,
     stiff: bool,
     has_events: bool,
-    start: float,
     rtol: float,
     most_steps: int,
+    first_integral: int,
     floors: Array,
+    is_reported: Array,
     initial: Array,
     coefficients: Array,
     stops: Array,
     forcing: Array,
     states: Array,
     peaks: Array,
+    peak_times: Array,
     status: Array,
     memory: tuple[Array, Array, Array, Array, Array],
 ) -> bool:
-    """Fill `states` (by stop, state and draw), `peaks` and `status`.
+    """Fill `states`, `peaks` and `peak_times` (by reported stop, quantity and draw), and `status`.
 
     It returns False now and then, so that it can be interrupted; call it again to go on.
 
-    `stops` is indexed by stop and draw, or has one column for all. `forcing` has a row for the
-    stretch up to each stop. If `states` has room for one stop only, it gets the last. A state is
-    held to `rtol` until it falls below its share in `floors` of its largest value so far.
+    `stops` and `forcing` (by segment and piece) end in the draw, or have one column for all.
+    Integrals and peaks start afresh at each reported stop. A state is held to `rtol` until it falls
+    below its share in `floors` of its largest value so far.
     """
     size, draws = initial.shape
-    watched, last_stop = len(peaks), len(stops) - 1
+    watched, last_stop = peaks.shape[1], len(stops) - 1
     switch_row = 1 + 2 * size
     watch_row = switch_row + 2
     forcing_row = watch_row + 2 * watched
@@ -95,61 +126,59 @@ def integrate(
     work, vectors, numbers, integers, counters = memory
     implicit = size if stiff else 0
     matrix, pivots = np.zeros((implicit, implicit, LANES)), np.zeros((implicit, LANES), np.int64)
-    y, largest, highest = vectors[:size], vectors[size : 2 * size], vectors[2 * size :]
+    y, largest = vectors[:size], vectors[size : 2 * size]
+    highest, when = vectors[2 * size : 2 * size + watched], vectors[2 * size + watched :]
     error, before = np.zeros((size, LANES)), np.zeros((2 * watched, LANES))
     k, stiffness = np.zeros((7, size, LANES)), np.zeros((2, LANES))
-    t, wanted, stop, span = numbers[0], numbers[1], numbers[2], numbers[3]
+    t, wanted, stop, start, span = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
     step, misfit, growth = np.ones(LANES), np.zeros(LANES), np.zeros(LANES)
     draw, next_stop, steps, strained = integers[0], integers[1], integers[2], integers[3]
-    outcome, overshot = integers[4], integers[5]
+    outcome, overshot, report = integers[4], integers[5], integers[6]
     hops, pattern = np.zeros(LANES, np.bool_), np.zeros(LANES)
     lanes, started, busy = counters[0], counters[1], counters[2]
 
     for _ in range(max(_WORK_PER_CALL // (len(work) * max(implicit // 4, 1)), 1)):
         for lane in range(lanes):
             while outcome[lane] != _RUNNING or t[lane] >= stop[lane]:
+                own = draw[lane]
                 if outcome[lane] == _RUNNING:  # at a stop
-                    for state in range(size):
-                        states[min(next_stop[lane], len(states) - 1), state, draw[lane]] = y[
-                            state, lane
-                        ]
+                    if is_reported[next_stop[lane] - 1]:
+                        for state in range(size):
+                            states[report[lane], state, own] = y[state, lane]
+                        for state in range(first_integral, size):
+                            y[state, lane] = 0.0
+                        for each in range(watched):
+                            peaks[report[lane], each, own] = highest[each, lane]
+                            peak_times[report[lane], each, own] = when[each, lane]
+                            highest[each, lane] = -np.inf
+                        report[lane] += 1
                     next_stop[lane] += 1
                     if next_stop[lane] > last_stop:
                         outcome[lane] = SOLVED
                         continue
                 else:
-                    if draw[lane] >= 0:
-                        status[draw[lane]] = outcome[lane]
-                        for each in range(watched):
-                            peaks[each, draw[lane]] = highest[each, lane]
-                        draw[lane] = -1
+                    if own >= 0:
+                        status[own], draw[lane] = outcome[lane], -1
                         busy -= 1
                     if started == draws:
                         break
-                    draw[lane], outcome[lane] = started, _RUNNING
-                    t[lane], wanted[lane], next_stop[lane], steps[lane], strained[lane] = (
-                        start,
-                        0.0,
-                        0,
-                        0,
-                        0,
-                    )
-                    overshot[lane] = False
+                    own = draw[lane] = started
+                    t[lane] = start[lane] = stops[0, min(own, stops.shape[1] - 1)]
+                    span[lane] = stops[last_stop, min(own, stops.shape[1] - 1)] - start[lane]
+                    outcome[lane], wanted[lane], next_stop[lane] = _RUNNING, 0.0, 1
+                    steps[lane] = strained[lane] = overshot[lane] = report[lane] = 0
                     for state in range(size):
-                        y[state, lane], largest[state, lane] = initial[state, started], 0.0
+                        y[state, lane], largest[state, lane] = initial[state, own], 0.0
                     for each in range(len(coefficients)):
-                        work[coefficient_row + each, lane] = coefficients[each, started]
+                        work[coefficient_row + each, lane] = coefficients[each, own]
                     for each in range(watched):
                         highest[each, lane] = -np.inf
                     started += 1
                     busy += 1
-                column = min(draw[lane], stops.shape[1] - 1)
-                stop[lane], span[lane] = (
-                    stops[next_stop[lane], column],
-                    stops[last_stop, column] - start,
-                )
+                stop[lane] = stops[next_stop[lane], min(own, stops.shape[1] - 1)]
+                column = min(own, forcing.shape[2] - 1)
                 for each in range(forcing.shape[1]):
-                    work[forcing_row + each, lane] = forcing[next_stop[lane], each]
+                    work[forcing_row + each, lane] = forcing[next_stop[lane] - 1, each, column]
         if not busy:
             return True
         while draw[lanes - 1] < 0:
@@ -170,7 +199,7 @@ def integrate(
             step[lane] = min(wanted[lane], stop[lane] - t[lane])
             if has_events:
                 # Stop just short of a switch, then hop over it, so that no real step straddles it.
-                gap, margin = work[switch_row, lane], 1e-13 * (abs(start) + span[lane])
+                gap, margin = work[switch_row, lane], 1e-13 * (abs(start[lane]) + span[lane])
                 hops[lane], pattern[lane] = gap <= 2 * margin, work[switch_row + 1, lane]
                 if hops[lane]:
                     step[lane] = min(gap + margin, stop[lane] - t[lane])
@@ -196,9 +225,9 @@ def integrate(
                 )
                 # A state that is leaving zero has no size yet to measure an error against.
                 leaving = (largest[state, lane] == 0) & (step[lane] < 1e-6 * span[lane])
-                own = 0.0 if leaving else (error[state, lane] / scale) ** 2
+                part = 0.0 if leaving else (error[state, lane] / scale) ** 2
                 # The worst state counts. `max` alone would drop a NaN.
-                misfit[lane] = max(misfit[lane], own) if np.isfinite(new + own) else np.nan
+                misfit[lane] = max(misfit[lane], part) if np.isfinite(new + part) else np.nan
         for lane in range(lanes):
             # misfit^(-1/8) for the stiff method and about ^(-1/10) for the other, by square roots.
             eighth = np.sqrt(np.sqrt(np.sqrt(misfit[lane])))
@@ -230,15 +259,17 @@ def integrate(
                 wanted[lane] = (
                     proposed if step[lane] == wanted[lane] else max(proposed, wanted[lane])
                 )
+                if watched:
+                    _record_peaks(before, work, watch_row, highest, when, t[lane], step[lane], lane)
                 t[lane] = stop[lane] if step[lane] == stop[lane] - t[lane] else t[lane] + step[lane]
                 for state in range(size):
                     y[state, lane] = work[1 + state, lane]
-                for each in range(watched):
-                    value = np.maximum(before[each, lane], work[watch_row + each, lane])
-                    highest[each, lane] = np.maximum(highest[each, lane], value)
                 if not stiff and stiffness[0, lane] > 4 * stiffness[1, lane]:
                     strained[lane] += 1
-                    if strained[lane] > 15 and start + span[lane] - t[lane] > 500 * wanted[lane]:
+                    if (
+                        strained[lane] > 15
+                        and start[lane] + span[lane] - t[lane] > 500 * wanted[lane]
+                    ):
                         outcome[lane] = STIFF
             if steps[lane] > most_steps:
                 outcome[lane] = FAILED if stiff else STIFF

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
-from runner.dynamics import exact
-from runner.dynamics.system import TIME, Accuracy, System
+from runner.dynamics import closed_form
+from runner.dynamics.solver import initial_states, solver_for
+from runner.dynamics.system import TIME, Accuracy, Event, System
+from runner.dynamics.timeline import Solver, Timeline, Wanted
 from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
-from runner.formula.tree import ZERO, Node, apply, find, replace, variable
-
-if TYPE_CHECKING:
-    from runner.dynamics.adaptive import Integrator
+from runner.formula.program import Program, stacked
+from runner.formula.tree import ZERO, Node, apply, find, replace, substitute, variable
 
 # Far below any noise, so that the solver's error cannot be mistaken for a better fit.
 _FULL_ACCURACY = Accuracy(1e-8)
@@ -26,23 +25,50 @@ class _Equations:
         self.system, self.inputs, self.unknowns = system, inputs, unknowns
 
     @cached_property
-    def integrator(self) -> Integrator:
-        from runner.dynamics.adaptive import Integrator
+    def solver(self) -> Solver:
+        if self.system.is_recurrence:
+            return solver_for(self.system, Wanted(), None, self.system.start)
+        from runner.dynamics.adaptive import Adaptive
 
-        return Integrator(self.system)
+        # For few draws at many times, steps are quicker than exponentials.
+        return Adaptive(self.system, Wanted())
+
+    @cached_property
+    def initial(self) -> Program:
+        return initial_states(self.system)
+
+    def _slopes(self, unknown: str) -> dict[str, Node]:
+        return {state: variable(f"`d {state} / d {unknown}`") for state in self.system.rates}
+
+    def _slope_of(self, formula: Node, slopes: dict[str, Node], unknown: str) -> Node:
+        terms = [derivative(formula, state) * slope for state, slope in slopes.items()]
+        # While a state C is zero, the slopes of C^h are 0 * inf, meaning 0.
+        return sum(
+            (apply("_or_zero", each) for each in (*terms, derivative(formula, unknown))), ZERO
+        )
+
+    def _with_jumps(self, event: Event) -> Event:
+        """A later event leaves the old rates in force for longer, and the new for less."""
+        rates, changes = self.system.rates, dict(event.changes)
+        for unknown in self.unknowns:
+            delay, slopes = derivative(event.time, unknown), self._slopes(unknown)
+            moved = {state: slopes[state] + rate * delay for state, rate in rates.items()}
+            for state, rate in rates.items():
+                new = event.changes.get(state, variable(state))
+                after = self._slope_of(new, moved, unknown) + derivative(new, TIME.value) * delay
+                changes[slopes[state].value] = after - substitute(rate, event.changes) * delay
+        return Event(event.time, changes, event.records)
 
     @cached_property
     def with_sensitivities(self) -> _Equations:
-        """The states, then their derivatives in each unknown, which obey ODEs of their own."""
+        """The states, then their derivatives in each unknown, which obey equations of their own."""
         system, extended = self.system, self.system.extended()
         for unknown in self.unknowns:
-            slopes = {state: variable(f"`d {state} / d {unknown}`") for state in system.rates}
+            slopes = self._slopes(unknown)
             for state, rate in system.rates.items():
-                terms = [derivative(rate, other) * slope for other, slope in slopes.items()]
-                # While a state C is zero, the slopes of C^h are 0 * inf, meaning 0.
-                defined = (apply("_or_zero", each) for each in (*terms, derivative(rate, unknown)))
-                extended.rates[slopes[state].value] = sum(defined, ZERO)
+                extended.rates[slopes[state].value] = self._slope_of(rate, slopes, unknown)
                 extended.initial[slopes[state].value] = derivative(system.initial[state], unknown)
+        extended.events = [self._with_jumps(event) for event in system.events]
         return _Equations(extended, self.inputs, [])
 
 
@@ -74,15 +100,12 @@ class _Solver:
 
     def _run(self, times: Array, inputs: list[Array], draws: tuple[int, ...]) -> Array:
         values, count = dict(zip(self.equations.inputs, inputs, strict=True)), int(np.prod(draws))
-        solve = partial(self.equations.integrator.solve, values, count, accuracy=self.accuracy)
-        if times[0].size == 1:
-            stops, places = np.unique(times.ravel(), return_inverse=True)
-            states = solve(stops[:, None])[0][places]
-        else:
-            times = np.broadcast_to(times, (len(times), *draws)).reshape(len(times), count)
-            order = np.argsort(times, axis=0)
-            states = solve(np.take_along_axis(times, order, axis=0))[0]
-            states = np.take_along_axis(states, np.argsort(order, axis=0)[:, None], axis=0)
+        if times[0].size > 1:
+            times = np.broadcast_to(times, (len(times), *draws))
+        timeline = Timeline.of(self.equations.solver, times.reshape(len(times), -1))
+        states = timeline.states(
+            values, stacked(self.equations.initial(values), count), self.accuracy
+        )
         return states.transpose(1, 0, 2).reshape(-1, len(times), *draws)
 
 
@@ -102,11 +125,10 @@ class _State:
 
 def at_times(system: System, times: Node, unknowns: list[str]) -> dict[str, Node]:
     """The states and t, as formulas in the column of times."""
-    if len(system.rates) == 1 and system.is_linear():
-        states = exact.state_after(system, times - system.start)
+    if closed_form.has_closed_form(system):
+        states = closed_form.state_after(system, times - system.start)
     else:
-        formulas = (*system.rates.values(), *system.initial.values())
-        inputs = sorted(frozenset().union(*(each.names for each in formulas)) - system.moving)
+        inputs = sorted(system.inputs)
         solver = _Solver(_Equations(system, inputs, [name for name in inputs if name in unknowns]))
         solved = Node("solver", (times, *map(variable, inputs)), solver)
         states = {

@@ -7,11 +7,15 @@ from runner.execution.interrupts import check_interrupt
 
 _TAYLOR_TERMS = 10
 _PLAIN_SQUARINGS = 6
+_LEAST_FOR_BLAS = 12
 
 
 def _product(left: Array, right: Array) -> Array:
     check_interrupt()
-    return np.einsum("ijb,jkb->ikb", left, right)
+    if len(left) < _LEAST_FOR_BLAS:
+        return np.einsum("ijb,jkb->ikb", left, right)
+    left, right = (np.ascontiguousarray(each.transpose(2, 0, 1)) for each in (left, right))
+    return (left @ right).transpose(1, 2, 0)
 
 
 def exponential(matrix: Array, norm: Array) -> Array:

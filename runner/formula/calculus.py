@@ -44,6 +44,9 @@ def derivative(root: Node, name: str) -> Node:
             slopes[node] = sum(
                 (node.value.partial(source, place) * slopes[arg] for place, arg in moving), ZERO
             )
+        elif node.op == "pick":
+            slope = slopes[node.args[0]]
+            slopes[node] = slope if slope is ZERO else Node("pick", (slope,), node.value)
         elif node.op == "where":
             # Selecting, not multiplying by zero, keeps a NaN in the unused branch out.
             slopes[node] = apply("where", node.args[0], *(slopes[arg] for arg in node.args[1:]))

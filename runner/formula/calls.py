@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import lru_cache, reduce
 
 from runner.errors import InputError, counted, suggestion
-from runner.formula.functions import ALIASES, FUNCTIONS, TESTS, UserFunction
+from runner.formula.functions import ALIASES, FUNCTIONS, TESTS
 from runner.formula.parse import parse
 from runner.formula.reducers import ALL_ROWS, REDUCERS, TIME_REDUCERS, Primitive, UserReducer
 from runner.formula.tree import Node, apply, rewrite, walk
+from runner.formula.user import RNG_KEY, UserFunction
 
 
 def function_names() -> list[str]:
@@ -18,8 +19,10 @@ def resolve_call(call: Node, user_functions: Mapping[str, UserFunction]) -> Node
     """The call's arguments are already resolved."""
     args = tuple(arg for arg in call.args if arg.op != "keyword")
     keywords = {arg.value: arg.args[0] for arg in call.args if arg.op == "keyword"}
-    if call.value in user_functions and args and not keywords:
-        return Node("user", args, user_functions[call.value])
+    if (function := user_functions.get(call.value)) and not keywords:
+        args = (*args, RNG_KEY) if function.wants_rng else args
+        if args:
+            return Node("user", args, function)
     name = ALIASES.get(call.value.lower(), call.value.lower())
     if name in ("min", "max") and len(args) > 1 and not keywords:
         return reduce(lambda left, right: apply(f"{name}imum", left, right), args)
@@ -35,7 +38,7 @@ def resolve_call(call: Node, user_functions: Mapping[str, UserFunction]) -> Node
     _check_arity(
         name,
         args,
-        len(FUNCTIONS[name].partials) if name in FUNCTIONS else 1 + (name == "rolling_mean"),
+        len(FUNCTIONS[name].partials) if name in FUNCTIONS else TIME_REDUCERS.get(name, 1),
     )
     return apply(name, *args) if name in FUNCTIONS else Node("over_time", args, name)
 
@@ -102,7 +105,7 @@ def with_user_reducers(statistic: Node) -> Node:
     """A user's function that is handed whole columns, outside any reducer, is itself a reducer."""
     done: dict[Node, Node] = {}
     for node in walk(statistic, stop=lambda node: node.op in ("reduce", "user")):
-        if node.op == "user" and unreduced_names(node):
+        if isinstance(node.value, UserFunction) and unreduced_names(node):
             done[node] = Node("reduce", (ALL_ROWS, *node.args), UserReducer(node.value))
         elif node.op in ("reduce", "user") or not node.args:
             done[node] = node

@@ -6,7 +6,6 @@ from math import factorial, pi, sqrt
 
 import numpy as np
 
-from runner.errors import InputError
 from runner.execution.arrays import Values
 
 
@@ -194,33 +193,3 @@ ALIASES = {
     "pnorm": "normal_cdf",
     "qnorm": "normal_quantile",
 }
-
-
-@dataclass(frozen=True)
-class UserFunction:
-    """Python that the user passed in. Its derivatives are central differences."""
-
-    name: str
-    function: Callable[..., Values]
-    # Positions of the arguments in which this is a derivative of `function`.
-    differenced: tuple[int, ...] = ()
-
-    def __call__(self, *arguments: Values) -> Values:
-        if self.differenced:
-            return self._difference(list(arguments))
-        try:
-            return np.asarray(self.function(*arguments), dtype=float)
-        except Exception as error:
-            raise InputError(
-                f"Your function '{self.name}' raised {type(error).__name__}: {error}. "
-                "It is called with NumPy arrays and must return numbers."
-            ) from error
-
-    def _difference(self, arguments: list[Values]) -> Values:
-        position = self.differenced[-1]
-        inner = UserFunction(self.name, self.function, self.differenced[:-1])
-        centre = arguments[position]
-        step = 6e-6 * np.where(centre == 0, 1.0, np.abs(centre))
-        before, after = arguments[:position], arguments[position + 1 :]
-        rise = inner(*before, centre + step, *after) - inner(*before, centre - step, *after)
-        return rise / (2 * step)

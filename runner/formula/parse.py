@@ -11,6 +11,8 @@ from runner.formula.tree import Node, number, variable
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
+# The left side of a, b = f(x) is a call of this.
+SEVERAL = ""
 
 _NAME = r"`[^`]+`|[^\W\d²³](?:[^\W²³]|\.(?=[^\W\d]))*"
 # Never meant as a subtraction or a division.
@@ -190,6 +192,9 @@ def parse_equation(text: str) -> Equation:
     for token in _TOKEN.finditer(text):
         at = token.start()
         if token.group() == "=" and not re.search(r"[<>=!]=", text[max(at - 1, 0) : at + 2]):
-            left, right = _Parser(text, 0, at), _Parser(text, at + 1, len(text))
-            return Equation(left.parse(), right.parse(), text)
+            right = _Parser(text, at + 1, len(text)).parse()
+            if re.fullmatch(rf"\(?\s*(?:{_NAME})(?:\s*,\s*(?:{_NAME}))+\s*\)?\s*", text[:at]):
+                names = tuple(variable(name.strip("`")) for name in re.findall(_NAME, text[:at]))
+                return Equation(Node("call", names, SEVERAL), right, text)
+            return Equation(_Parser(text, 0, at).parse(), right, text)
     raise InputError(f"'{text}' is not an equation. Write it like y = a + b*x.")

@@ -11,8 +11,8 @@ import numpy as np
 
 from runner.errors import InputError
 from runner.execution.arrays import Array, Values
-from runner.formula.functions import UserFunction
 from runner.formula.tree import variable
+from runner.formula.user import UserFunction
 
 # The condition of a reducer that has none. Its value is a 1 for each row.
 ALL_ROWS = variable("`all rows`")
@@ -44,7 +44,9 @@ class UserReducer:
         result = np.empty(shape[:-1])
         for place in np.ndindex(result.shape):
             rows = kept[place]
-            value = self.function(*(c[place][rows] if np.ndim(c) else c for c in columns))
+            value = self.function.as_numbers(
+                self.function.called(*(c[place][rows] if np.ndim(c) else c for c in columns))
+            )
             if value.size != 1:
                 raise InputError(
                     f"Your function '{self.function.name}' is used as a statistic, so it must "
@@ -139,4 +141,11 @@ REDUCERS: dict[str, Reducer] = {
     ),
 }
 
-TIME_REDUCERS = ("time_mean", "time_max", "time_min", "integral", "final", "rolling_mean")
+PERIOD_REDUCERS = ("period_mean", "period_max", "period_min")
+OF_PERIODS = ("count_periods", "nth_highest", "time_quantile")
+# With the number of arguments of each.
+TIME_REDUCERS = {
+    **dict.fromkeys(("time_mean", "time_max", "time_min", "time_of_max", "integral", "final"), 1),
+    **dict.fromkeys(("rolling_mean", *PERIOD_REDUCERS, *OF_PERIODS), 2),
+    "count_periods": 1,
+}

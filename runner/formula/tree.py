@@ -21,7 +21,7 @@ class Node:
     number, name, text    leaves
     call                  a call that the model has not yet resolved
     keyword               a named argument of such a call
-    user                  a user's elementwise function
+    user, pick            an elementwise Python function, and one of its several results
     reduce                a reducer over rows or draws; args are the condition, then its arguments
     solver, part          several results worked out together, and one of them
     root                  where a formula of the args is zero

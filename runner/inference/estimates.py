@@ -35,6 +35,8 @@ class Inference:
         fit = uncertainty.fit
         self.quantity, self.uncertainty = quantity, uncertainty
         self.applies = quantity.at(fit.point, quantity.applies) == 1
+        if quantity.groups is not None and not fit.layout.is_shared(quantity.formula):
+            self.applies &= np.isin(fit.groups, quantity.groups)
         self.estimate = Estimate(quantity.name, quantity.at(fit.point))
         # Only the checks on whether the model suits the data, which hold under every method.
         self.suitability = Estimate(quantity.name, self.estimate.estimate)

@@ -1,7 +1,7 @@
 """Sort a model's lines into what is fitted, what is defined and what is an ODE."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
@@ -9,9 +9,11 @@ from runner.config.keys.parameters import Parameter
 from runner.data.table import Table
 from runner.dynamics.system import TIME
 from runner.errors import InputError, suggestion
-from runner.formula.functions import UserFunction
-from runner.formula.parse import Equation, parse, parse_equation
+from runner.formula.functions import ALIASES, FUNCTIONS
+from runner.formula.parse import SEVERAL, Equation, parse, parse_equation
 from runner.formula.tree import Node, number, substitute, variable, walk
+from runner.formula.user import UserFunction, picked
+from runner.model.drawn import drawn_formula
 from runner.model.labelled import ByLabel, label_settings, one_for_each_label
 from runner.model.library import LIBRARY, MAX_DEGREE, Curve, polynomial
 from runner.model.scope import Scope, located
@@ -19,6 +21,7 @@ from runner.model.scope import Scope, located
 MAX_TERMS = 20_000
 # The model's value, in sigma and weights.
 FITTED = variable("`fitted`")
+_RESULT, _DRAWN = "`result`", "`drawn`"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Ode:
     rates: dict[str, Node] = field(default_factory=dict)
     initial: dict[str, Node] = field(default_factory=dict)
     start: float = 0.0
+    is_recurrence: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,44 @@ class LibraryUse:
 
 
 def parse_lines(lines: Iterable[str]) -> list[Equation]:
+    """A line that names several results becomes a line for each."""
     with located("model"):
-        return [parse_equation(line) for line in lines]
+        parsed = [parse_equation(line) for line in lines]
+    equations: list[Equation] = []
+    for left, right, text in parsed:
+        if left.op == "call" and left.value == SEVERAL:
+            count, site = number(len(left.args)), number(MAX_TERMS + len(equations))
+            equations += [
+                Equation(name, Node("call", (right, number(place), count, site), _RESULT), text)
+                for place, name in enumerate(left.args)
+            ]
+        else:
+            equations.append(Equation(left, right, text))
+    return equations
+
+
+def _result(call: Node) -> Node:
+    results, place, count, site = call.args
+    if not isinstance(results.value, UserFunction):
+        raise InputError("several names on the left need one of your functions on the right.")
+    # All of a line's results come from one call, with one generator.
+    function = replace(results.value, outputs=int(count.value), site=int(site.value))
+    return picked(Node("user", results.args, function), int(place.value))
+
+
+def _stepped_state_of(left: Node) -> str | None:
+    """X, if this is X(t+1)."""
+    is_next = left.op == "call" and left.args in ((parse("t+1"),), (parse("1+t"),))
+    return left.value if is_next and left.value.lower() not in {*FUNCTIONS, *ALIASES} else None
+
+
+def _present_value(state: str, call: Node) -> Node:
+    if call.args != (TIME,):
+        raise InputError(
+            f"a recurrence can use only {state}, or {state}(t). For an earlier value, add a state "
+            f"that lags, as in before(t+1) = {state}."
+        )
+    return variable(state)
 
 
 def _state_of(left: Node) -> str | None:
@@ -71,12 +111,14 @@ class Equations:
     ) -> None:
         """`supplied` names stand for another analysis's draws, unless defined here."""
         self.scope = Scope(table, functions, supplied)
-        self.scope.fallbacks = {"fitted": FITTED} if is_fitted else {}
+        self.scope.fallbacks = {"fitted": FITTED} if is_fitted else {"t": TIME}
         self.by_label: dict[str, ByLabel] = {}
         self.parameters = dict(parameters)
         self.responses: list[Response] = []
         self.definitions: dict[str, Node] = {}
         self.ode = Ode()
+        # The inputs that are formulas of a normal score.
+        self.drawn: list[str] = []
         self.library_uses: list[LibraryUse] = []
         for name, parameter in parameters.items():
             with located(f"parameters.{name}"):
@@ -84,14 +126,23 @@ class Equations:
                     raise InputError(f"{table.source} has a column of this name. Rename one.")
                 if parameter.by and not is_fitted:
                     raise InputError("by is for a model that is fitted to data.")
+                if is_fitted and (parameter.every or parameter.formulas):
+                    raise InputError("every, and formulas as arguments, are for a simulation.")
                 if parameter.by:
                     self._claim_by_label(name, parameter, parameters)
+                elif parameter.every or parameter.formulas:
+                    self.drawn.append(name)
                 else:
                     fixed = parameter.value
                     self._claim(name, variable(name) if fixed is None else number(fixed))
         self.scope.macros = {name: partial(self._library_call, name) for name in LIBRARY}
+        self.scope.macros |= {_RESULT: _result, _DRAWN: self._drawn_input}
         with located("model"):
             self._bind(parse_lines(lines))
+        if is_fitted and self.scope.random_calls:
+            raise InputError(
+                "model: a function that asks for rng can only be used in a simulation."
+            )
         self.parameters = one_for_each_label(self.parameters, self.by_label)
 
     @property
@@ -155,6 +206,19 @@ class Equations:
             if member not in given:
                 self._claim(member, meaning)
 
+    def _line_of_input(self, name: str) -> Equation:
+        """It is bound among the definitions, as each may use the other."""
+        with located(f"parameters.{name}"):
+            arguments = map(parse, self.parameters[name].formulas.values())
+            call = Node("call", (number(self.drawn.index(name)), *arguments), _DRAWN)
+        return Equation(variable(name), call, name)
+
+    def _drawn_input(self, call: Node) -> Node:
+        name = self.drawn[int(call.args[0].value)]
+        parameter = self.parameters[name]
+        arguments = dict(zip(parameter.formulas, call.args[1:], strict=True))
+        return drawn_formula(name, parameter, arguments, self.scope.table)
+
     def _claim(self, name: str, meaning: Node) -> None:
         if name == "sse":
             raise InputError("the name 'sse' is reserved for the sum of squares.")
@@ -164,11 +228,18 @@ class Equations:
 
     def _bind(self, equations: list[Equation]) -> None:
         rates = [(state, line) for line in equations if (state := _state_of(line.left))]
+        steps = [(state, line) for line in equations if (state := _stepped_state_of(line.left))]
+        if rates and steps:
+            raise InputError("it can have ODEs or recurrences, but not both.")
+        self.ode.is_recurrence, rates = bool(steps), rates or steps
+        for state, _ in steps:
+            self.scope.macros[state] = partial(_present_value, state)
         for state, _ in rates:
             self._claim(state, variable(state))
         if rates:
             self._claim("t", TIME)
-        others = [line for line in equations if not _state_of(line.left)]
+        changing = {line for _, line in rates}
+        others = [line for line in equations if line not in changing]
         states = [state for state, _ in rates]
         initial = [line for line in others if line.left.op == "call" and line.left.value in states]
         others = [line for line in others if line not in initial]
@@ -210,6 +281,8 @@ class Equations:
     def _bind_definitions(self, lines: list[Equation], others: list[Equation]) -> None:
         for line in lines:
             self._declare_library_parameters(line, others)
+        defined = [line.left.value for line in lines]
+        lines = [*lines, *map(self._line_of_input, self.drawn)]
         for line in lines:
             self._claim(line.left.value, line.left)
         by_name = {line.left.value: line for line in lines}
@@ -224,8 +297,9 @@ class Equations:
                 f"the definitions go in a circle: {' -> '.join(error.args[1])}."
             ) from None
         for name in order:
-            self.scope.meanings[name] = self._bound(by_name[name].right)
-        self.definitions = {name: self.scope.meanings[name] for name in by_name}
+            with located(f"parameters.{name}" if name in self.drawn else "model"):
+                self.scope.meanings[name] = self._bound(by_name[name].right)
+        self.definitions = {name: self.scope.meanings[name] for name in defined}
 
     def _bind_initial_values(self, lines: list[Equation]) -> None:
         times = set()

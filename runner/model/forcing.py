@@ -1,12 +1,16 @@
 """Read the columns that drive an ODE."""
 
+import math
+
 import numpy as np
 
-from runner.config.keys.experiment import Forcing
+from runner.config.keys.experiment import Forcing as ForcingSpec
+from runner.config.keys.experiment import Resampling
 from runner.data.table import Table
-from runner.dynamics.forcing import Series
+from runner.dynamics.sources import Forcing, ResampledForcing
 from runner.errors import InputError, counted
 from runner.execution.arrays import Array
+from runner.model.drawn import key_of
 from runner.model.scope import Scope
 
 # A record is regular if it has so many steps, and this share of them are about the usual one. A
@@ -16,6 +20,8 @@ _LEAST_RECORD, _REGULAR, _GAP = 12, 0.7, 1.5
 _IRREGULAR_GAP = 5
 # Gaps over this share of the span could move a mean, or hide a 99th percentile.
 _NOTABLE_SHARE = 0.01
+# The input that stands for a whole resampled series.
+RESAMPLED = "resampled forcing"
 
 
 def _gaps(table: Table, column: str, times: Array, start: float, end: float) -> str:
@@ -44,8 +50,8 @@ def _gaps(table: Table, column: str, times: Array, start: float, end: float) -> 
 
 
 def series_of(
-    scope: Scope, column: str, forcing: Forcing | None, start: float, end: float
-) -> Series:
+    scope: Scope, column: str, forcing: ForcingSpec | None, start: float, end: float
+) -> Forcing:
     table = scope.table
     assert table is not None
     if forcing is None:
@@ -71,6 +77,8 @@ def series_of(
         )
     held = forcing.interpolation == "step"
     last = times[-1] + (times[-1] - times[-2]) if held else times[-1]
+    if forcing.resample:
+        start, end = times[0], last
     if times[0] > start or last < end - 1e-9 * (end - start):
         raise InputError(
             f"forcing: '{column}' is known from {times[0]:g} to {last:g}, but the ODE runs from "
@@ -78,4 +86,33 @@ def series_of(
             "forcing.interpolation to step."
         )
     scope.forcing_gaps[column] = _gaps(table, column, times, start, end)
-    return Series(times, values[known][first], held)
+    return Forcing(column, times, values[known][first], held)
+
+
+def resampled(
+    columns: list[Forcing], spec: Resampling, start: float, end: float
+) -> ResampledForcing:
+    """Gaps are bridged first, as they are in the record itself."""
+    times = np.unique(np.concatenate([column.times for column in columns]))
+    rows_in_block = max(round(spec.block / np.median(np.diff(times))), 1)
+    step = spec.block / rows_in_block
+    if np.abs(times / step - np.rint(times / step)).max() > 1e-3:
+        raise InputError(
+            "forcing.resample: the rows' times must be multiples of one step, and block a whole "
+            "number of such steps."
+        )
+    first = max(column.times[0] for column in columns)
+    last = min(column.times[-1] + step * column.held for column in columns)
+    blocks = range(math.ceil(first / spec.block - 1e-6), math.floor(last / spec.block + 1e-6))
+    reach = np.inf if spec.within is None else np.floor(spec.within / spec.block + 1e-9)
+    if len(blocks) < 2 or reach < 1:
+        raise InputError(
+            "forcing.resample: there must be at least two whole blocks to choose from."
+        )
+    needed = math.floor(start / spec.block + 1e-9), math.ceil(end / spec.block - 1e-9) - 1
+    if needed[0] + reach < blocks[0] or needed[1] - reach > blocks[-1]:
+        raise InputError(
+            f"forcing.resample: the record runs from {first:g} to {last:g}, so part of the time "
+            f"from {start:g} to {end:g} has no block within {spec.within:g}."
+        )
+    return ResampledForcing(columns, key_of(RESAMPLED), step, rows_in_block, blocks, reach, end)

@@ -73,7 +73,9 @@ class _Gathering:
                     f"'{min(inside).strip('`')}'."
                 )
         if find("over_time", *self.formulas):
-            raise InputError("model: a time reducer needs method: simulate.")
+            raise InputError(
+                "model: a time reducer can define a quantity, given time, but not be fitted."
+            )
 
     def _table_columns(self) -> dict[str, Array]:
         time = self.table.require(self.spec.time, "time") if self.spec.time else None

@@ -10,9 +10,9 @@ from runner.data.load import Loaded, load
 from runner.data.table import Table
 from runner.errors import InputError
 from runner.formula.calls import with_user_reducers
-from runner.formula.functions import UserFunction
 from runner.formula.parse import parse
 from runner.formula.tree import Node
+from runner.formula.user import UserFunction
 from runner.model.equations import Equations, parse_lines
 from runner.model.rows import filtered
 from runner.model.scope import located

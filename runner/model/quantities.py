@@ -10,17 +10,32 @@ from functools import cached_property, partial
 import numpy as np
 
 from runner.config.keys.analysis import DataAnalysisSpec
+from runner.dynamics.system import SUBJECT
 from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
 from runner.formula.calls import bound
 from runner.formula.program import Program, evaluate
 from runner.formula.roots import UNKNOWN, lowest_root
-from runner.formula.tree import ONE, ZERO, Node, apply, number, replace, substitute, variable, walk
+from runner.formula.tree import (
+    ONE,
+    ZERO,
+    Node,
+    apply,
+    find,
+    number,
+    replace,
+    substitute,
+    variable,
+    walk,
+)
 from runner.model.equations import Equations, LibraryUse
+from runner.model.fitted_reducers import is_reduced
 from runner.model.layout import ParameterLayout
+from runner.model.observations import Observations
 
 _BASE = variable("`base`")
+MAX_CONDITIONS = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class Quantity:
     # A place on the x axis, which the data should reach.
     is_landmark: bool = False
     remark: str = ""
+    # The groups that have it, if not all do.
+    groups: tuple[int, ...] | None = None
 
     @cached_property
     def base(self) -> Node:
@@ -156,8 +173,41 @@ def _defined(
         )
 
 
+def _for_each_condition(each: Quantity, data: Observations) -> Iterator[Quantity]:
+    """A peak or an area that depends on columns such as the dose has a value for each dose."""
+    columns = sorted(each.formula.names - set(each.layout.names))
+    is_a_reduction = any(map(is_reduced, walk(each.formula))) and not find(
+        "over_time", each.formula
+    )
+    if not (is_a_reduction and columns and set(columns) <= data.columns.keys()):
+        return
+    rows = np.column_stack([data.columns[name] for name in columns])
+    conditions, codes = np.unique(rows, axis=0, return_inverse=True)
+    if len(conditions) > MAX_CONDITIONS:
+        raise InputError(
+            f"model: {each.name} differs between {len(conditions)} doses or subjects; the limit is "
+            f"{MAX_CONDITIONS}."
+        )
+    owners = [np.unique(data.group[codes == code]) for code in range(len(conditions))]
+    is_one_for_each_group = sum(map(len, owners)) == len(np.unique(data.group))
+    for values, groups in zip(conditions.tolist(), owners, strict=True):
+        fixed = dict(zip(columns, values, strict=True))
+        label = ", ".join(
+            f"subject {value + 1:g}" if name == SUBJECT.value else f"{name}={value:g}"
+            for name, value in fixed.items()
+        )
+        is_plain = len(conditions) == 1 or (is_one_for_each_group and not each.layout.shared)
+        formula = substitute(each.formula, {name: number(value) for name, value in fixed.items()})
+        yield dataclasses.replace(
+            each,
+            name=each.name if is_plain else f"{each.name}[{label}]",
+            formula=each.layout.formula(formula),
+            groups=tuple(groups.tolist()),
+        )
+
+
 def quantities(
-    equations: Equations, layout: ParameterLayout, spec: DataAnalysisSpec
+    equations: Equations, layout: ParameterLayout, spec: DataAnalysisSpec, data: Observations
 ) -> tuple[Quantity, ...]:
     use = equations.library
     landmark = use.parameters.get(use.curve.landmark or "") if use else None
@@ -179,4 +229,5 @@ def quantities(
                     applies=layout.formula(applies),
                     is_landmark=each.is_landmark or formula in landmarks,
                 )
-    return tuple(found.values())
+    others = (each for each in _defined(equations, layout, spec) if each.name not in found)
+    return (*found.values(), *(own for each in others for own in _for_each_condition(each, data)))

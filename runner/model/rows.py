@@ -9,10 +9,10 @@ import pandas as pd
 from runner.data.table import Table
 from runner.errors import InputError, counted
 from runner.execution.arrays import Array
-from runner.formula.functions import UserFunction
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import Node, rewrite
+from runner.formula.user import PythonFunction, UserFunction
 from runner.model.scope import Scope
 
 # Beyond this size, or its inverse, sums of squares overflow.
@@ -112,7 +112,7 @@ def condition_rows(scope: Scope, text: str, key: str) -> Array:
     columns |= {
         name: np.nan_to_num(columns[name]) for name in columns.keys() & scope.label_tests.keys()
     }
-    differs = UserFunction("!=", np.not_equal)
+    differs = PythonFunction("!=", np.not_equal)
     condition = rewrite(
         condition, lambda node: Node("user", node.args, differs) if node.op == "not_equal" else node
     )

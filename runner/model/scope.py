@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +13,10 @@ from runner.data.table import Table
 from runner.errors import InputError, suggestion
 from runner.execution.arrays import Array
 from runner.formula.calls import label_test_name, resolve_call
-from runner.formula.functions import UserFunction
 from runner.formula.parse import parse
 from runner.formula.tree import Node, apply, find, number, rewrite, variable, walk
 from runner.formula.tree import replace as swap
+from runner.formula.user import RNG_KEY, UserFunction
 
 _SIDE_OF = "`side of`"
 
@@ -59,6 +60,10 @@ class Scope:
         self.fallbacks: dict[str, Node] = {}
         # The limits and sides of the columns whose censoring is allowed for.
         self.censored: dict[str, Array] = {}
+        # Columns that the model makes for itself.
+        self.derived: dict[str, Array] = {}
+        # The calls of users' functions that ask for a generator.
+        self.random_calls = 0
         # For each column that drives an ODE: a caution on its gaps, or nothing.
         self.forcing_gaps: dict[str, str] = {}
 
@@ -110,13 +115,22 @@ class Scope:
         if node.op == "name":
             return local.get(node.value) or self.meaning(node.value)
         if node.op == "call":
-            macro = None if node.value in self.functions else self.macros.get(node.value.lower())
-            return macro(node) if macro else resolve_call(node, self.functions)
+            macro = self.macros.get(node.value) or self.macros.get(node.value.lower())
+            macro = None if node.value in self.functions else macro
+            return (
+                macro(node) if macro else self._with_own_stream(resolve_call(node, self.functions))
+            )
         if node.op in ("equal", "not_equal") and any(arg.op == "text" for arg in node.args):
             return self._label_test(node)
         if node.op in ("add", "subtract"):
             self._check_time_units(node)
         return node
+
+    def _with_own_stream(self, call: Node) -> Node:
+        if RNG_KEY not in call.args:
+            return call
+        self.random_calls += 1
+        return Node("user", call.args, replace(call.value, site=self.random_calls))
 
     def meaning(self, name: str) -> Node:
         self.used.add(name)
@@ -177,14 +191,14 @@ class Scope:
 
     def is_data(self, name: str) -> bool:
         in_table = self.table is not None and name in self.table.columns
-        derived = name in self.label_tests or name in self.censored
+        derived = name in self.label_tests or name in self.censored or name in self.derived
         return derived or (in_table and name not in (*self.meanings, *self.supplied))
 
     def values(self, name: str, is_time: bool = False) -> Array:
         """A column, or a test on one, as floats with NaN where it is missing."""
         assert self.table is not None
-        if name in self.censored:
-            return self.censored[name]
+        if name in self.censored or name in self.derived:
+            return (self.censored | self.derived)[name]
         if name not in self.label_tests:
             return self.table.numbers(name, is_time)
         column, label = self.label_tests[name]

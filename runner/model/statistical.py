@@ -236,5 +236,5 @@ def compile_model(
         prediction=apply("log", prediction) if noise.on_logs else prediction,
         noise=noise.mapped(layout.formula),
         priors=chosen,
-        quantities=quantities(equations, layout, spec),
+        quantities=quantities(equations, layout, spec, data),
     )

@@ -96,6 +96,8 @@ class DataAnalysisSpec(Spec):
     def _check_noise(self) -> Self:
         if self.weights and self.sigma:
             raise ValueError("give weights (relative) or sigma (known errors), not both.")
+        if self.forcing and self.forcing.resample:
+            raise ValueError("forcing.resample is for a simulation; a fit needs the real record.")
         if self.shared and not self.group:
             raise ValueError("shared needs group, the column that tells the curves apart.")
         likelihood = self.family.likelihood

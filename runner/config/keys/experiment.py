@@ -14,6 +14,7 @@ from runner.config.keys.values import (
     Count,
     Level,
     Number,
+    Positive,
     Section,
     Text,
     Whole,
@@ -120,6 +121,40 @@ class Placement(Section):
     ]
 
 
+class EventSpec(Section):
+    """Amounts added to states, or values that they are set to, at some times."""
+
+    at: Text | None = None
+    every: Text | None = None
+    until: Text | None = None
+    # The rows of the data that record it.
+    where: Text | None = None
+    add: dict[Text, Text] = {}
+    set: dict[Text, Text] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.add or self.set) or self.add.keys() & self.set.keys():
+            raise ValueError("it needs add or set for each state, as in add: {Gut: 100}.")
+        if not (self.at or self.where or self.every):
+            raise ValueError("it needs a time (at), or the rows that record it (where).")
+        if (self.until and not self.every) or (self.every and self.where):
+            raise ValueError("until needs every, and every cannot repeat rows that where picks.")
+        return self
+
+    @property
+    def formulas(self) -> list[str]:
+        texts = (
+            self.at,
+            self.every,
+            self.until,
+            self.where,
+            *self.add.values(),
+            *self.set.values(),
+        )
+        return [text for text in texts if text]
+
+
 class Spec(Section):
     method: str
     name: Annotated[Text, AfterValidator(_folder_name)]
@@ -127,6 +162,11 @@ class Spec(Section):
     data: DataSpec | None
     model: Lines
     parameters: Parameters
+    events: Annotated[
+        list[EventSpec],
+        BeforeValidator(lambda given: [given] if isinstance(given, dict) else to_list(given)),
+        Field(max_length=MAX_LINES),
+    ]
     N: AutoCount
     replicates: Annotated[Whole, Field(ge=1, le=10_000)]
     seed: Annotated[Whole, Field(ge=0)]
@@ -144,6 +184,8 @@ class Spec(Section):
         computed = {
             f"data.compute.{name}": text for name, text in (self.data.compute or {}).items()
         }
+        texts = (text for event in self.events for text in event.formulas)
+        computed |= {f"events ({text})": text for text in texts}
         return computed | ({"data.where": self.data.where} if self.data.where else {})
 
     def column_names(self) -> list[str]:
@@ -158,11 +200,19 @@ class Spec(Section):
         return self
 
 
+class Resampling(Section):
+    """Both are in the unit of time."""
+
+    block: Positive
+    within: Annotated[Number, Field(ge=0)] | None = None
+
+
 class Forcing(Section):
     """The column of times at which the data's other columns hold."""
 
     time: Text
     interpolation: Annotated[str, one_of("linear", "step")] = "linear"
+    resample: Resampling | None = None
 
     @classmethod
     def long_form(cls, given: Any) -> Any:

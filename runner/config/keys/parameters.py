@@ -1,18 +1,29 @@
 """A parameter: fixed, a range, free, or a distribution."""
 
 import math
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import model_serializer, model_validator
+from pydantic import Field, model_serializer, model_validator
 
-from runner.config.keys.values import Bound, Number, Section, Text, one_of, to_list, to_number
+from runner.config.keys.values import (
+    Bound,
+    Number,
+    Positive,
+    Section,
+    Text,
+    one_of,
+    to_list,
+    to_number,
+)
 from runner.distributions.distribution import Distribution
 from runner.distributions.elicitation import match_quantiles
-from runner.distributions.family import make_distribution
+from runner.distributions.family import form_of, make_distribution
 from runner.errors import InputError
 
 _FORMS = "Write a number, [low, high], free, {range: ..., min: ...} or {dist: ...}."
 _BESIDE_A_DISTRIBUTION = ("dist", "column", "min", "max", "by", "baseline")
+_IN_TIME = ("every", "autocorrelation")
 
 
 class Parameter(Section):
@@ -29,6 +40,9 @@ class Parameter(Section):
     # The column whose labels each have a value of their own, and the label whose value is 0.
     by: Text | None = None
     baseline: Text | None = None
+    # It is drawn anew for each interval of this length, with this correlation from one to the next.
+    every: Positive | None = None
+    autocorrelation: Annotated[Number, Field(gt=-1, lt=1)] = 0
 
     @classmethod
     def long_form(cls, given: Any) -> Any:
@@ -40,7 +54,7 @@ class Parameter(Section):
                 return given
             if "fit" in keys:
                 keys["column"] = keys.pop("fit")
-            own = {key: keys.pop(key) for key in _BESIDE_A_DISTRIBUTION if key in keys}
+            own = {key: keys.pop(key) for key in _BESIDE_A_DISTRIBUTION + _IN_TIME if key in keys}
             return own | {"arguments": {key: _numbers(key, item) for key, item in keys.items()}}
         if isinstance(given, str) or not hasattr(given, "__len__"):
             if str(given).strip().lower() == "free":
@@ -80,7 +94,13 @@ class Parameter(Section):
             raise ValueError("baseline needs by, the column that holds the labels.")
         if self.by and self.value is not None:
             raise ValueError("a fixed value is the same for every label, so leave out by.")
-        if self.dist and not self.column:
+        if self.autocorrelation and not self.every:
+            raise ValueError("autocorrelation needs every, the time for which each value holds.")
+        if self.every and self.value is not None:
+            raise ValueError("a fixed value is never drawn, so leave out every.")
+        if self.formulas:
+            form_of(str(self.dist), self.arguments)
+        elif self.dist and not self.column:
             self.distribution()
         return self
 
@@ -103,6 +123,11 @@ class Parameter(Section):
         low, high = self.range or (self.min, self.max)
         low, high = max(low, self.min), min(high, self.max)
         return (low, high) if math.isfinite(high - low) else None
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """The distribution's arguments that are not plain numbers."""
+        return {key: each for key, each in self.arguments.items() if isinstance(each, str)}
 
     @property
     def is_local(self) -> bool:
@@ -131,7 +156,8 @@ def _numbers(key: str, given: Any) -> Any:
         if isinstance(given, dict):
             return {to_number(inner): to_number(value) for inner, value in given.items()}
         if isinstance(given, str) or not hasattr(given, "__len__"):
-            return to_number(given)
+            is_formula = re.search(r"[^\W\deE]|[*/^]", str(given)) and "${" not in str(given)
+            return given if isinstance(given, str) and is_formula else to_number(given)
         return [to_number(value) for value in given]
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None

@@ -74,6 +74,8 @@ class SimulateSpec(Spec):
     draws_from: Text | None
     # The number of outer draws; 0 pools them with the other inputs.
     nested: Annotated[Annotated[Whole, Field(ge=0, le=10**5)], BeforeValidator(_to_outer_draws)]
+    # The inputs that join the outer level.
+    uncertain: Texts
     sampler: Annotated[str, one_of("auto", "random", "lhs", "sobol", "importance")]
     precision: Level | None
     max_N: Count
@@ -100,7 +102,13 @@ class SimulateSpec(Spec):
         }
 
     def formulas(self) -> dict[str, str]:
-        return super().formulas() | {f"statistics.{k}": v for k, v in self.statistics.items()}
+        arguments = {
+            f"parameters.{name}.{key}": text
+            for name, parameter in self.parameters.items()
+            for key, text in parameter.formulas.items()
+        }
+        statistics = {f"statistics.{k}": v for k, v in self.statistics.items()}
+        return super().formulas() | arguments | statistics
 
     def column_names(self) -> list[str]:
         fitted = [each.column for each in self.parameters.values() if each.column]
@@ -110,8 +118,8 @@ class SimulateSpec(Spec):
     def _check_solver(self) -> Self:
         if self.solver == "euler" and self.dt is None:
             raise ValueError("solver: euler needs dt, the length of a step.")
-        if self.nested and not self.draws_from:
-            raise ValueError("nested needs draws_from, which supplies the outer draws.")
+        if self.nested and not (self.draws_from or self.uncertain):
+            raise ValueError("nested needs draws_from or uncertain, for the outer draws.")
         if self.nested and (self.precision or self.solve or self.sampler == "importance"):
             raise ValueError(
                 "nested cannot be combined with precision, solve or importance sampling."

@@ -11,9 +11,10 @@ from runner.distributions.family import ABOVE, BELOW, EXACT, FAMILIES
 from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution.arrays import Array
-from runner.formula.functions import TESTS, UserFunction
+from runner.formula.functions import TESTS
 from runner.formula.reducers import CENTRE, QUANTILE, SUM
 from runner.formula.tree import ONE, Node, apply, replace, rewrite, variable, walk
+from runner.formula.user import PythonFunction
 from runner.inference import checks
 from runner.methods.bootstrap.fitted_law import LawFit, arguments_of, quantiles_of
 from runner.methods.bootstrap.kaplan_meier import KaplanMeierQuantile, KaplanMeierSum
@@ -65,7 +66,7 @@ def _from_law(reducer: Node, column: Node, fit: Node) -> Node:
         )
     if reducer.value is SUM:
         at_nodes = _at(values, column, quantiles_of(fit, *special.ndtr(_NODES)))
-        return count * Node("user", (at_nodes,), UserFunction("mean", _expectation))
+        return count * Node("user", (at_nodes,), PythonFunction("mean", _expectation))
     p = constants[0].value
     either = (_at(values, column, quantiles_of(fit, each)) for each in (p, 1 - p))
     return apply("maximum" if p > 0.5 else "minimum", *either)

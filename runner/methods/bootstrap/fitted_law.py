@@ -9,9 +9,9 @@ from runner.distributions.family import FAMILIES
 from runner.distributions.fitting import maximum_likelihood
 from runner.errors import InputError
 from runner.execution.arrays import Array
-from runner.formula.functions import UserFunction
 from runner.formula.reducers import ALL_ROWS
 from runner.formula.tree import Node, walk
+from runner.formula.user import PythonFunction
 from runner.model.scope import Scope
 
 
@@ -65,14 +65,16 @@ class _Quantiles:
 
 def quantiles_of(fit: Node, *probabilities: float) -> Node:
     return Node(
-        "user", (fit,), UserFunction(fit.value.family, _Quantiles(fit.value.family, probabilities))
+        "user",
+        (fit,),
+        PythonFunction(fit.value.family, _Quantiles(fit.value.family, probabilities)),
     )
 
 
 def arguments_of(fit: Node) -> dict[str, Node]:
     names = FAMILIES[fit.value.family].estimates
     return {
-        name: Node("user", (fit,), UserFunction(fit.value.family, _Argument(place)))
+        name: Node("user", (fit,), PythonFunction(fit.value.family, _Argument(place)))
         for place, name in enumerate(names)
     }
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from runner.execution.arrays import Array
 from runner.formula.functions import COMPARISONS
-from runner.formula.tree import Node, variable, walk
+from runner.formula.tree import Node, walk
 from runner.inference.intervals import clopper_pearson, critical_value
 from runner.methods.simulate.precision import Answer
 from runner.methods.simulate.scenario import Scenario
@@ -18,7 +18,6 @@ from runner.results.charts import Chart, Layer, Panel, histogram, thinned
 from runner.results.findings import Estimate
 
 _MOST_PANELS, _MOST_OUTPUTS, _MOST_COLORS = 12, 3, 8
-_FAN_DRAWS = 500
 
 
 def outputs_of_interest(scenario: Scenario) -> dict[Node, list[float]]:
@@ -39,8 +38,11 @@ def outputs_of_interest(scenario: Scenario) -> dict[Node, list[float]]:
 
 
 def input_charts(simulation: Simulation) -> list[Chart]:
-    sample, names = simulation.waves.sample, simulation.inputs.variables[:_MOST_PANELS]
-    panels = [Panel(name, "Share of draws", [histogram(sample[variable(name)])]) for name in names]
+    sample, inputs = simulation.waves.sample, list(simulation.scenario.drawn_once.items())
+    panels = [
+        Panel(name, "Share of draws", [histogram(sample[each])])
+        for name, each in inputs[:_MOST_PANELS]
+    ]
     return [Chart("inputs", "The input distributions, as drawn.", panels)] if panels else []
 
 
@@ -123,32 +125,6 @@ def running_charts(simulation: Simulation, answers: Mapping[str, Answer]) -> lis
     if not simulation.sampler.independent:
         caption += " The early band is that of independent draws, which is wider than need be."
     return [Chart("running_estimate", caption, panels[:4])] if panels else []
-
-
-def fan_charts(simulation: Simulation) -> list[Chart]:
-    dynamics, sample = simulation.scenario.dynamics, simulation.waves.sample
-    if dynamics is None:
-        return []
-    values = {name: sample[variable(name)][:_FAN_DRAWS] for name in simulation.inputs.variables}
-    times = np.linspace(dynamics.opens, dynamics.end, 101)
-    paths = dynamics.paths(values, max(map(len, values.values()), default=1), times)
-    paths = np.sort(paths[..., np.isfinite(paths).all(axis=(0, 1))], axis=-1)
-    if not paths.size:
-        return []
-    panels = []
-    levels = paths[..., (np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * paths.shape[-1]).astype(int)]
-    for state, (p5, p25, median, p75, p95) in zip(
-        dynamics.system.rates, levels.transpose(1, 2, 0), strict=True
-    ):
-        layers = [
-            Layer("band", times, p5, p95, "50% and 90% of draws"),
-            Layer("band", times, p25, p75),
-            Layer("line", times, median, label="Median", role="result"),
-        ]
-        panels.append(Panel("Time", state, layers))
-    return [
-        Chart("fan", f"The states over time, from {paths.shape[-1]} draws.", panels[:_MOST_PANELS])
-    ]
 
 
 def relation_charts(simulation: Simulation) -> list[Chart]:

@@ -111,17 +111,17 @@ class FittedLaw:
         totals = weights.cumsum()
         return points[:, np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]
 
-    def plausible(self, random: np.random.Generator, count: int) -> list[Distribution | None]:
-        """None stands for arguments that the family does not allow."""
-        laws: list[Distribution | None] = []
+    def law_with(self, arguments: dict[str, float]) -> Distribution:
+        return make_distribution(self.family, arguments, self.parameter.min, self.parameter.max)
+
+    def plausible(self, random: np.random.Generator, count: int) -> list[dict[str, float]]:
+        """Sets of arguments. The fitted ones stand in for any that the family does not allow."""
+        found = []
         for point in random.permutation(self._points(random, count).T):
             arguments = dict(zip(self.arguments, point.tolist(), strict=True))
             try:
-                laws.append(
-                    make_distribution(
-                        self.family, arguments, self.parameter.min, self.parameter.max
-                    )
-                )
+                make_distribution(self.family, arguments)
             except InputError:
-                laws.append(None)
-        return laws
+                arguments = self.arguments
+            found.append(arguments)
+        return found

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.dynamics.solver import Dynamics, Outputs
+from runner.dynamics.outputs import Outputs
+from runner.dynamics.solver import Dynamics
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
 from runner.execution.arrays import Array
 from runner.formula.functions import TESTS

@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from runner.config.keys.parameters import Parameter
-from runner.distributions.distribution import Distribution, bounded, empirical
+from runner.data.table import Table
+from runner.distributions.distribution import Distribution, empirical
 from runner.distributions.family import make_distribution
 from runner.distributions.fitting import maximum_likelihood
-from runner.errors import InputError, suggestion
 from runner.execution import generator
 from runner.execution.arrays import Array
+from runner.methods.simulate.copula import correlation_of, square_root
 from runner.methods.simulate.fitted_laws import FittedLaw
 from runner.methods.simulate.scenario import Scenario
-from runner.model.equations import Equations
+from runner.model.drawn import (
+    argument_of,
+    column_values,
+    is_empirical,
+    key_of,
+    score_of,
+    stated_law,
+)
 from runner.model.scope import located
 
 Draws = dict[str, Array]
@@ -36,6 +43,10 @@ class Inputs:
     correlation: Array | None
     joint: dict[str, Array]
     fitted: dict[str, FittedLaw]
+    # For an input that formulas make from a normal score or a key: the name of that.
+    renamed: dict[str, str]
+    # The arguments of laws that are fitted and then redrawn in time.
+    constants: dict[str, float]
 
     @property
     def variables(self) -> list[str]:
@@ -43,18 +54,22 @@ class Inputs:
         return [name for dimension in self.laws for name in self.members(dimension)]
 
     def members(self, dimension: str) -> list[str]:
-        return list(self.joint) if self.joint and dimension == JOINT else [dimension]
+        return (
+            list(self.joint)
+            if self.joint and dimension == JOINT
+            else [self.renamed.get(dimension, dimension)]
+        )
 
     def _with_joint(self, draws: Draws) -> Draws:
         rows = draws.pop(JOINT).astype(int) if self.joint else None
-        return draws | {name: values[rows] for name, values in self.joint.items()}
+        own = {self.renamed.get(name, name): values for name, values in draws.items()}
+        joint = {name: values[rows] for name, values in self.joint.items()}
+        return own | joint | {name: np.array(value) for name, value in self.constants.items()}
 
     def correlated(self, normals: Array) -> Array:
         if self.correlation is None:
             return normals
-        values, vectors = np.linalg.eigh(self.correlation)
-        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-        return np.einsum("ij,j...->i...", root, normals)
+        return np.einsum("ij,j...->i...", square_root(self.correlation), normals)
 
     def from_correlated(self, normals: Array) -> Draws:
         rows = zip(self.names, normals, strict=True)
@@ -83,57 +98,27 @@ class Inputs:
             {name: law.draw(streams[name], size) for name, law in self.laws.items()}
         )
 
-    def echo(self) -> pd.DataFrame:
-        """What each distribution comes to, so that a misread argument shows."""
-        laws = {
-            n: empirical(self.joint[n]) if n in self.joint else self.laws[n] for n in self.variables
-        }
-        z = np.linspace(-8, 8, 3201)
-        weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
-        rows = [
-            (
-                name,
-                self.descriptions.get(name, "draws_from"),
-                law.mean if law.mean is not None else weights @ law.from_normal(z),
-                *law.from_uniform(np.array([0.05, 0.5, 0.95])),
-            )
-            for name, law in laws.items()
-        ]
-        return pd.DataFrame(rows, columns=["name", "distribution", "mean", "p5", "median", "p95"])
 
-
-def _law(model: Equations, parameter: Parameter) -> tuple[Distribution, str, FittedLaw | None]:
-    family, arguments = parameter.dist, parameter.arguments
-    if not parameter.column:
-        law = parameter.distribution()
-        if law is None:
-            raise InputError("a simulation needs a number, a range or a distribution here.")
-        if not family:
-            family = "loguniform" if parameter.scale == "log" else "uniform"
-            arguments = dict(zip(("low", "high"), parameter.bounded_range or (), strict=True))
-        return law, _described(family, arguments, parameter), None
-    table = model.scope.table
-    if table is None:
-        raise InputError(f"the column '{parameter.column}' needs data. Give a file's path.")
-    column = table.require(parameter.column, "column")
-    values = table.numbers(column)
-    values = values[~np.isnan(values)]
-    source = f"{values.size:,} of the {len(table):,} rows of {column}"
-    if not values.size:
-        raise InputError(f"the column '{column}' has no values.")
-    if str(family).lower() == "empirical":
-        return (
-            bounded(empirical(values), parameter.min, parameter.max),
-            f"empirical, from {source}",
-            None,
-        )
-    arguments = maximum_likelihood(family).fit_column(values, column)
-    law = make_distribution(str(family), arguments, parameter.min, parameter.max)
-    return (
-        law,
-        f"{_described(str(family), arguments, parameter)}, fitted to {source}",
-        FittedLaw(parameter, values, arguments),
+def _fitted(parameter: Parameter, table: Table | None) -> FittedLaw | None:
+    if not parameter.column or is_empirical(parameter):
+        return None
+    column, values = column_values(parameter, table)
+    return FittedLaw(
+        parameter, values, maximum_likelihood(parameter.dist).fit_column(values, column)
     )
+
+
+def _description(parameter: Parameter, fitted: FittedLaw | None, table: Table | None) -> str:
+    if parameter.column and table is not None:
+        column, values = column_values(parameter, table)
+        source = f"{values.size:,} of the {len(table):,} rows of {column}"
+        if fitted:
+            return f"{_described(fitted.family, fitted.arguments, parameter)}, fitted to {source}"
+        return f"empirical, from {source}"
+    if parameter.dist:
+        return _described(parameter.dist, parameter.arguments, parameter)
+    ends = dict(zip(("low", "high"), parameter.bounded_range or (), strict=True))
+    return _described("loguniform" if parameter.scale == "log" else "uniform", ends, parameter)
 
 
 def _described(family: str, arguments: dict[str, Any], parameter: Parameter) -> str:
@@ -147,49 +132,35 @@ def _described(family: str, arguments: dict[str, Any], parameter: Parameter) -> 
     return f"{family}({', '.join(listed)})"
 
 
-def _correlation(names: list[str], pairs: Sequence[tuple[str, str, float]]) -> Array | None:
-    if not pairs:
-        return None
-    matrix, given = np.eye(len(names)), set()
-    for first, second, rank in pairs:
-        if unknown := {first, second} - set(names):
-            name = min(unknown)
-            raise InputError(
-                f"'{name}' is not an uncertain input in use. {suggestion(name, names, 'inputs')}"
-            )
-        if first == second or frozenset((first, second)) in given:
-            raise InputError(f"the pair {first}, {second} must be two inputs, given once.")
-        given.add(frozenset((first, second)))
-        i, j = names.index(first), names.index(second)
-        # The correlation of two normals whose rank correlation is `rank`.
-        matrix[i, j] = matrix[j, i] = 2 * np.sin(np.pi * rank / 6)
-    values, vectors = np.linalg.eigh(matrix)
-    if values[0] < -1e-10:
-        culprits = ", ".join(np.array(names)[np.abs(vectors[:, 0]) > 0.05])
-        raise InputError(
-            f"those among {culprits} are impossible together (the matrix is not positive "
-            "semi-definite). A pair that is not listed counts as 0; list it, or weaken the others."
-        )
-    return matrix
-
-
 def dimensions_of(scenario: Scenario) -> list[str]:
-    return [JOINT, *scenario.model.unknowns] if scenario.joint else scenario.model.unknowns
+    own = [JOINT, *scenario.model.unknowns] if scenario.joint else scenario.model.unknowns
+    return list(dict.fromkeys([*own, *scenario.keyed]))
 
 
 def inputs_of(scenario: Scenario, names: list[str]) -> Inputs:
-    model, laws, descriptions, fitted = scenario.model, {}, {}, {}
+    model, table = scenario.model, scenario.model.scope.table
+    laws, descriptions, fitted, constants = {}, {}, {}, dict[str, float]()
+    renamed = {name: score_of(name) for name in model.drawn if name in model.unknowns}
+    renamed |= {name: key_of(name) for name in scenario.keyed}
     if scenario.joint:
         laws[JOINT] = empirical(np.arange(len(next(iter(scenario.joint.values()))), dtype=float))
     for name in model.unknowns:
+        parameter = model.parameters[name]
         with located(f"parameters.{name}"):
-            laws[name], descriptions[name], fitted[name] = _law(model, model.parameters[name])
+            if law := _fitted(parameter, table):
+                fitted[name] = law
+            if name not in renamed:
+                laws[name] = law.law_with(law.arguments) if law else stated_law(parameter, table)
+            elif law:
+                constants |= {argument_of(name, key): each for key, each in law.arguments.items()}
+            descriptions[name] = _description(parameter, law, table)
+    laws |= dict.fromkeys(renamed, make_distribution("normal", {"mean": 0.0, "sd": 1.0}))
+    # Those between inputs that are redrawn in time act there.
+    varying = {name for name, each in scenario.spec.parameters.items() if each.every}
+    pairs = [each for each in scenario.spec.correlations if varying.isdisjoint(each[:2])]
     with located("correlations"):
-        return Inputs(
-            names,
-            laws,
-            descriptions,
-            _correlation(names, scenario.spec.correlations),
-            scenario.joint,
-            {name: law for name, law in fitted.items() if law},
-        )
+        correlation_of(names, scenario.spec.correlations)
+        correlation = correlation_of(names, pairs) if pairs else None
+    return Inputs(
+        names, laws, descriptions, correlation, scenario.joint, fitted, renamed, constants
+    )

@@ -1,18 +1,22 @@
 """Carry the error of fitted laws into a simulation's intervals."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import special
 
 from runner.distributions.distribution import Distribution
+from runner.errors import InputError
 from runner.execution import generator
 from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.methods.simulate.inputs import Draws
 from runner.methods.simulate.nested import InnerStatistics
 from runner.methods.simulate.simulation import Simulation
+from runner.model.drawn import argument_of
 from runner.results.findings import LAW_INTERVAL, Estimate
 
-_LAWS = 600
+_LAWS, _LAWS_OF_A_SERIES = 600, 120
 _INNER, _INNER_OF_AN_ODE = 8192, 512
 _KNOTS = np.linspace(-4.5, 4.5, 361)
 
@@ -24,6 +28,7 @@ class LawError:
         self.inputs, self.seed = simulation.inputs, simulation.spec.seed
         self.statistics = InnerStatistics(simulation.scenario)
         self.size = _INNER_OF_AN_ODE if simulation.scenario.dynamics else _INNER
+        self.laws = _LAWS_OF_A_SERIES if simulation.scenario.keyed else _LAWS
 
     def _values(self, draws: Draws) -> list[float]:
         rows = self.statistics.rows(draws, self.size)
@@ -37,17 +42,22 @@ class LawError:
         columns = [generator(self.seed, f"inner {name}").permutation(grid) for name in inputs.names]
         normals = inputs.correlated(np.array(columns))
         laws = {
-            name: [inputs.laws[name], *law.plausible(generator(self.seed, f"law {name}"), _LAWS)]
+            name: [law.arguments, *law.plausible(generator(self.seed, f"law {name}"), self.laws)]
             for name, law in inputs.fitted.items()
         }
         usual, results = inputs.from_correlated(normals), []
-        for number in range(_LAWS + 1):
-            varied = {
-                name: _drawn(law, normals[inputs.names.index(name)])
-                for name, each in laws.items()
-                if (law := each[number])
-            }
-            results.append(self._values(usual | varied))
+        for number in range(self.laws + 1):
+            varied = dict(usual)
+            for name, arguments in laws.items():
+                if name in inputs.renamed:
+                    varied |= {
+                        argument_of(name, k): np.array(v) for k, v in arguments[number].items()
+                    }
+                    continue
+                with suppress(InputError):  # min and max may leave nothing of it
+                    law = inputs.fitted[name].law_with(arguments[number])
+                    varied[name] = _drawn(law, normals[inputs.names.index(name)])
+            results.append(self._values(varied))
         return np.array(results).T
 
 

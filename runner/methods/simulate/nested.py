@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from runner.dynamics.solver import Outputs
-from runner.errors import InputError
+from runner.dynamics.outputs import Outputs
+from runner.errors import InputError, suggestion
 from runner.execution import Block, Executor, cut
 from runner.execution.arrays import Array
 from runner.formula.program import Program
@@ -14,6 +14,7 @@ from runner.formula.tree import replace, variable
 from runner.inference import checks
 from runner.inference.intervals import critical_value
 from runner.methods.simulate.inputs import Draws
+from runner.methods.simulate.samplers import Sampler
 from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.simulation import Simulation
 from runner.model.statistic import row_formulas
@@ -39,6 +40,42 @@ class InnerStatistics:
         return rows | {ALL_ROWS.value: np.ones(size)}
 
 
+def _check_uncertain(simulation: Simulation) -> None:
+    spec, scenario, model = simulation.spec, simulation.scenario, simulation.scenario.model
+    outer = {each for name in spec.uncertain for each in simulation.inputs.members(name)}
+    for name in spec.uncertain:
+        if name not in simulation.inputs.names or name not in spec.parameters:
+            hint = suggestion(name, model.unknowns, "inputs")
+            raise InputError(f"uncertain: '{name}' is not a random input in use. {hint}")
+        if name in scenario.keyed:
+            raise InputError(f"uncertain: '{name}' is redrawn in time, so it varies within a draw.")
+        if name in simulation.inputs.fitted:
+            raise InputError(f"uncertain: the error of {name}'s fitted law is carried already.")
+        if model.scope.meanings[name].names - outer - scenario.joint.keys():
+            raise InputError(f"uncertain: '{name}' depends on an input that is not listed.")
+    for first, second, _ in spec.correlations:
+        if (first in spec.uncertain) != (second in spec.uncertain):
+            raise InputError(f"uncertain: {first} and {second} are correlated, so list both.")
+
+
+def _outer_draws(simulation: Simulation, count: int) -> tuple[int, Draws]:
+    inputs, spec, outer = simulation.inputs, simulation.spec, {}
+    _check_uncertain(simulation)
+    size = len(next(iter(inputs.joint.values()), ()))
+    count = count if spec.uncertain else min(count, size)
+    if spec.uncertain:
+        sampler = Sampler("lhs", spec.seed, paired=True)
+        uniforms = np.hstack([*sampler.uniforms(len(inputs.names), Block(0, 0, count), "outer")])
+        drawn = inputs.from_uniform(uniforms)
+        own = (
+            each for name in spec.uncertain if name in inputs.laws for each in inputs.members(name)
+        )
+        outer = {name: drawn[name] for name in own}
+    # The rows are in order along their main axis, so an even pick spans them well.
+    picks = ((np.arange(count) + 0.5) * size / count).astype(int)
+    return count, outer | {name: values[picks] for name, values in inputs.joint.items()}
+
+
 class Nested:
     """All outer draws get the same inner ones, so inner noise does not pass for uncertainty."""
 
@@ -50,14 +87,12 @@ class Nested:
             )
         self.statistics = InnerStatistics(simulation.scenario)
         self.section_size = max(spec.draws // _SECTIONS, 1)
-        # The rows are in order along their main axis, so an even pick spans them well.
-        size = len(next(iter(self.inputs.joint.values())))
-        self.picks = ((np.arange(min(outer, size)) + 0.5) * size / min(outer, size)).astype(int)
+        self.count, self.outer = _outer_draws(simulation, outer)
 
     def _block(self, inner: Draws, block: Block) -> Array:
         results, size = [], _SECTIONS * self.section_size
-        for pick in self.picks[block.span]:
-            outer = {name: values[pick] for name, values in self.inputs.joint.items()}
+        for pick in range(block.start, block.start + block.size):
+            outer = {name: values[pick] for name, values in self.outer.items()}
             rows = self.statistics.rows(inner | outer, size)
             parts = self.statistics.of_rows(
                 {name: values.reshape(_SECTIONS, -1) for name, values in rows.items()}
@@ -76,8 +111,10 @@ class Nested:
         parts = [
             draws for section in sections for draws, _ in self.sampler.draws(self.inputs, section)
         ]
-        inner = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        blocks = executor.map(partial(self._block, inner), cut(len(self.picks), 16), "Nesting")
+        inner = parts[0] | {
+            n: np.concatenate([part[n] for part in parts]) for n in self.inputs.variables
+        }
+        blocks = executor.map(partial(self._block, inner), cut(self.count, 16), "Nesting")
         return np.concatenate(list(blocks)).transpose(1, 0, 2)
 
 

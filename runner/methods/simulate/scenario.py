@@ -10,15 +10,16 @@ import numpy as np
 
 from runner.config.keys.parameters import Parameter
 from runner.config.keys.simulate import SimulateSpec
-from runner.dynamics.solver import Dynamics
+from runner.dynamics.requests import changing_names
 from runner.dynamics.system import TIME, System
 from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.calls import unreduced_names
-from runner.formula.reducers import ALL_ROWS
-from runner.formula.tree import Node, find, variable, walk
+from runner.formula.reducers import ALL_ROWS, TIME_REDUCERS
+from runner.formula.tree import Node, find, variable
+from runner.methods.simulate.timing import dynamics_of
 from runner.model.equations import Equations
-from runner.model.forcing import series_of
+from runner.model.forcing import RESAMPLED
 from runner.model.problem import Problem
 from runner.model.scope import located
 from runner.model.statistic import as_mean
@@ -40,7 +41,9 @@ class Scenario:
         self.plotted = {
             key: model.scope.formula(text, f"plot.{key}") for key, text in axes.items() if text
         }
-        self.dynamics = self._dynamics()
+        self.dynamics = dynamics_of(
+            problem, [*self.statistics.values(), *self.ranked.values(), *self.plotted.values()]
+        )
         self.moving = self.dynamics.system.moving if self.dynamics else set()
         # The defined quantities that have one value for each draw.
         self.outputs = {
@@ -109,14 +112,12 @@ class Scenario:
 
     def _unreduced(self, formula: Node) -> list[str]:
         """The names in it that still change with time."""
-        nodes = walk(
-            formula, stop=lambda node: node.op == "over_time" and node.value != "rolling_mean"
-        )
-        return [node.value for node in nodes if node.op == "name" and node.value in self.moving]
+        return changing_names(formula, self.dynamics.system if self.dynamics else System({}, {}, 0))
 
     def _check_statistic(self, statistic: Node) -> None:
         if moving := self._unreduced(statistic):
-            name = "t" if moving[0] == TIME.value else moving[0]
+            name = {TIME.value: "t"}.get(moving[0], moving[0]).removeprefix("`score of ").strip("`")
+            name += "(...)" if name in TIME_REDUCERS else ""
             raise InputError(
                 f"'{name}' changes with time. Use final({name}), time_mean({name}) or "
                 f"time_max({name})."
@@ -132,38 +133,22 @@ class Scenario:
                 "it must reduce the draws to one number, as mean(y) or prob(y > 1) do."
             )
 
-    def _dynamics(self) -> Dynamics | None:
-        ode, spec = self.model.ode, self.spec
-        if not ode.rates:
-            return None
-        if spec.time is None:
-            raise InputError("time: an ODE needs its span, such as time: 60.")
-        opens, end = spec.time if isinstance(spec.time, list) else (ode.start, spec.time)
-        if not ode.start <= opens < end:
-            raise InputError(
-                f"time: the span must lie after {ode.start:g}, the time of the initial values."
-            )
-        for state, value in ode.initial.items():
-            if find("over_time", value, ode.rates[state]) or find(
-                "reduce", value, ode.rates[state]
-            ):
-                raise InputError(f"model: the equations of {state} cannot hold a reducer.")
-        reducers = find("over_time", *self.model.definitions.values(), *self.statistics.values())
-        used = frozenset().union(*(each.names for each in (*ode.rates.values(), *reducers)))
-        forcing = {
-            name: series_of(self.model.scope, name, spec.forcing, ode.start, end)
-            for name in sorted(used)
-            if self.model.scope.is_data(name)
-        }
-        for name in frozenset().union(*(each.names for each in ode.initial.values())):
-            if self.model.scope.is_data(name):
-                raise InputError(f"model: an initial value cannot use the column '{name}'.")
-        system = System(ode.rates, ode.initial, ode.start, forcing)
-        return Dynamics(system, opens, end, spec.rtol, spec.dt if spec.solver == "euler" else None)
+    @cached_property
+    def drawn_once(self) -> dict[str, Node]:
+        """The formulas of the inputs that have one value in each draw."""
+        inputs = {name: self.model.scope.meanings[name] for name in self.model.unknowns}
+        joint = {name: variable(name) for name in self.joint}
+        return joint | {name: each for name, each in inputs.items() if not self._unreduced(each)}
+
+    @cached_property
+    def keyed(self) -> list[str]:
+        """The inputs that each stand for a whole stream of random numbers."""
+        parameters, forcing = self.model.parameters, self.spec.forcing
+        series = [name for name in self.model.unknowns if parameters[name].every]
+        series += [RESAMPLED] if forcing and forcing.resample else []
+        return series + (["rng"] if self.model.scope.random_calls else [])
 
     def label(self, formula: Node) -> str | None:
         """The user's name for a formula."""
-        named = self.outputs | {
-            name: variable(name) for name in (*self.model.unknowns, *self.joint)
-        }
+        named = self.outputs | self.drawn_once
         return next((name for name, each in named.items() if each is formula), None)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from runner.dynamics.solver import Outputs
+from runner.dynamics.outputs import Outputs
 from runner.errors import InputError
 from runner.execution import Block, Executor, cut
 from runner.execution.arrays import Array
@@ -37,6 +37,10 @@ class Sensitivity:
         if not inputs.names or np.linalg.eigvalsh(self.correlation)[0] < 1e-9:
             raise InputError(
                 "sensitivity: this needs uncertain inputs, none of them fixed by the others."
+            )
+        if any(name in scenario.keyed for pair in spec.correlations for name in pair[:2]):
+            raise InputError(
+                "sensitivity: it cannot part inputs that are correlated as they vary in time."
             )
         self.precision = np.linalg.inv(self.correlation)
 

@@ -67,6 +67,14 @@ class Simulation:
             raise InputError(
                 "sampler: importance needs a statistic like prob(y > 3), with no where=."
             )
+        if scenario.keyed:
+            if spec.sampler == "importance":
+                raise InputError(
+                    f"sampler: importance cannot steer {scenario.keyed[0]}, which is a whole "
+                    "stream "
+                    "of random numbers. Use auto, with precision or a larger N."
+                )
+            self.events = {}
         self.steered: dict[str, ImportanceSampling] = {}
         self.waves = Waves(scenario, inputs, self.sampler, list(self.tallies.values()), self.shown)
         self.waves.outputs  # noqa: B018  (compiled now, so that its faults show before any work)

@@ -9,9 +9,9 @@ from runner.config.keys.simulate import SimulateSpec
 from runner.errors import InputError, counted, suggestion
 from runner.execution import Executor
 from runner.execution.arrays import Array
-from runner.formula.tree import variable
 from runner.inference import checks
 from runner.methods.simulate import charts
+from runner.methods.simulate.fans import fan_charts
 from runner.methods.simulate.goal import GoalSeek
 from runner.methods.simulate.inputs import dimensions_of, inputs_of
 from runner.methods.simulate.law_error import LawError, add_law_error
@@ -21,7 +21,7 @@ from runner.methods.simulate.samplers import DESCRIPTIONS
 from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.sensitivity import Sensitivity
 from runner.methods.simulate.simulation import Simulation, run_simulations
-from runner.methods.simulate.spread import output_spread
+from runner.methods.simulate.spread import input_table, output_spread
 from runner.model.problem import Problem
 from runner.model.scope import located
 from runner.results.checklist import Check
@@ -61,6 +61,7 @@ class Simulator:
             )
         )
         shown = [
+            *base.drawn_once.values(),
             *base.outputs.values(),
             *charts.outputs_of_interest(base),
             *base.plotted.values(),
@@ -115,9 +116,9 @@ class Simulator:
         findings = Findings(collected.table(), self._describe())
         findings.tables = {"outputs": output_spread(base), "checks": collected.checks()}
         sample = base.waves.sample
-        named = {name: variable(name) for name in base.inputs.variables} | base.scenario.outputs
-        if base.inputs.laws:
-            findings.tables["inputs"] = base.inputs.echo()
+        named = base.scenario.drawn_once | base.scenario.outputs
+        if base.inputs.descriptions or base.inputs.joint:
+            findings.tables["inputs"] = input_table(base)
         if named:
             findings.tables["draws"] = pd.DataFrame(
                 {name: sample[formula] for name, formula in named.items()}
@@ -126,7 +127,7 @@ class Simulator:
             *charts.relation_charts(base),
             *charts.output_charts(base),
             *charts.running_charts(base, baseline),
-            *charts.fan_charts(base),
+            *fan_charts(base),
             *charts.input_charts(base),
         ]
         if spec.scenarios:
@@ -148,6 +149,8 @@ class Simulator:
                     findings.notes.append(
                         f"Ties limit the rank correlation of {first} and {second} to {reached:.2f}."
                     )
+        if spec.uncertain and not spec.nested:
+            findings.notes.append("Without nested, the uncertain inputs were pooled with the rest.")
         if spec.dt and spec.solver != "euler":
             findings.notes.append("dt is not used: it belongs to solver: euler.")
         if base.steered or spec.precision:
@@ -223,6 +226,11 @@ class Simulator:
                 else "joined by straight lines"
             )
             sentences.append(f"Forcing values were {joined}.")
+            if blocks := spec.forcing.resample:
+                near = f", each from within {blocks.within:g} of its place" if blocks.within else ""
+                sentences.append(
+                    f"Each draw had its own series, from blocks of {blocks.block:g}{near}."
+                )
         for name, steered in base.steered.items():
             sentences.append(
                 f"{name} was estimated by adaptive importance sampling (Rubinstein and Kroese "
@@ -243,10 +251,11 @@ class Simulator:
             )
         )
         if self.nested:
-            outer = len(next(iter(self.nested.values())).picks)
+            outer = next(iter(self.nested.values())).count
             sentences[-1] = (
                 f"This was repeated for each of {outer} joint draws of "
-                f"{', '.join(base.scenario.joint)}; the standard error and interval are the spread "
+                f"{', '.join([*base.scenario.joint, *spec.uncertain])}; the standard error and "
+                "interval are the spread "
                 "across those."
             )
         elif spec.draws_from:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.dynamics.solver import Outputs
+from runner.dynamics.outputs import Outputs
 from runner.errors import InputError
 from runner.execution import Block, Executor, cut
 from runner.execution.arrays import Array
@@ -94,7 +94,7 @@ class Waves:
         """With many formulas, fewer draws are worked out at a time."""
         for draws, size in self.sampler.draws(self.inputs, section):
             for piece in cut(size, _MOST_VALUES // len(self._everything)):
-                yield {name: values[piece.span] for name, values in draws.items()}, piece.size
+                yield {k: v[piece.span] if v.ndim else v for k, v in draws.items()}, piece.size
 
     def _section(self, section: Block) -> tuple[list[list[tuple[int, Any]]], list[Array]]:
         parts, kept, room = [], [], KEPT_DRAWS - section.start
