@@ -6,32 +6,16 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, signal, stats
 
 import runner
+from benchmarks.speed import over_time  # noqa: F401  (it adds its races)
 from benchmarks.speed.r_session import in_r
+from benchmarks.speed.race import RACES, Race, race, run
 from benchmarks.speed.timing import chosen, seconds
-
-
-class Race(NamedTuple):
-    ours: Callable[[], object]
-    peer: Callable[[], object]
-    peer_name: str
-    target: float
-    # The peer did this share of the work, or its time is scaled by this for another reason.
-    peer_share: float | Callable[[], float] = 1.0
-
-
-RACES: dict[str, Callable[[], Race]] = {}
-
-
-def race(name: str) -> Callable:
-    return lambda setup: RACES.setdefault(name, setup)
-
 
 X = np.repeat(np.linspace(-2, 3, 8), 3)
 TRUTH = (5.0, 95.0, 0.6, 1.1)
@@ -51,10 +35,6 @@ def plate(ys: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(
         {"g": np.repeat(np.arange(len(ys)), X.size), "x": np.tile(X, len(ys)), "y": ys.ravel()}
     )
-
-
-def run(method: str, experiment: dict, **settings) -> Callable[[], object]:
-    return lambda: runner.run({"method": method} | experiment, **settings)
 
 
 def _jax():

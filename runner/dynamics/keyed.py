@@ -57,6 +57,17 @@ def keyed_uniforms(keys: Array, steps: Array) -> Array:
 
 
 @compiled
+def gathered(record: Array, firsts: Array, blocks: Array, places: Array) -> Array:
+    """By time and draw. `firsts` are by block and draw; each time has a block and a place in it."""
+    values = np.empty((len(places), firsts.shape[1]))
+    for row in range(len(places)):
+        shifted, own, out = record[places[row] :], firsts[blocks[row]], values[row]
+        for draw in range(len(own)):
+            out[draw] = shifted[np.uint64(own[draw])]
+    return values
+
+
+@compiled
 def _normal(uniform: float) -> float:
     place = uniform * 2**_CELL_BITS
     cell = np.uint64(place)

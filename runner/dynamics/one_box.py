@@ -1,5 +1,6 @@
 """One state with dX/dt = rate*X + source, where both hold within each segment: each is one step."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,8 @@ from runner.formula.program import Program, stacked
 from runner.formula.tree import ONE, ZERO, Node, variable
 
 # Up to this size of z, the series below is right to rounding.
-_SERIES_REACH = 0.25
+_SERIES_REACH = 2.0
+_SERIES = np.array([1 / math.factorial(power + 2) for power in range(22)])
 # A coefficient's terms by segment, the same terms by draw, and the rest by both.
 Factors = tuple[Array, Array, Array]
 
@@ -30,13 +32,10 @@ def _phi(z: Array, growth: Array, first: Array, second: Array) -> None:
             break
         doublings, scale = doublings + 1, scale / 2
     for each in range(len(z)):
-        x = z[each] * scale
-        total = 1 / 40320 + x * (
-            1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800 + x / 479001600))
-        )
-        total = 1 / 2 + x * (
-            1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * total))))
-        )
+        x, even, odd = z[each] * scale, 0.0, 0.0
+        for term in range(len(_SERIES) - 2, -1, -2):
+            even, odd = _SERIES[term] + x * x * even, _SERIES[term + 1] + x * x * odd
+        total = even + x * odd
         second[each], first[each] = total, 1 + x * total
         growth[each] = 1 + x * first[each]
     for _ in range(doublings):

@@ -22,7 +22,7 @@ from runner.formula.tree import Node, find, replace, variable
 
 # Draws are solved so many at a time, or fewer if each must hold many ranked values.
 _DRAWS_AT_ONCE, _MOST_HELD = 4096, 2**22
-_DRAWS_OF_A_LONG_TIMELINE = 512
+_LONG_TIMELINE, _DRAWS_OF_A_LONG_TIMELINE = 200, 1024
 
 
 class TimeReducers:
@@ -33,6 +33,7 @@ class TimeReducers:
         requests = self.requests = Requests(dynamics.system, reducers, dynamics.opens, dynamics.end)
         self.solver = solver_for(requests.system, requests.wanted, dynamics.dt, dynamics.end)
         self.timeline = Timeline.of(self.solver, requests.times[:, None])
+        self.is_long = len(self.timeline.stops) > _LONG_TIMELINE
         self.initial = initial_states(requests.system)
         self.formulas = {each: Program([each.formula]) for each in requests.all.values()}
 
@@ -47,10 +48,12 @@ class TimeReducers:
     def _draws_at_once(self) -> int:
         ranked = [each for each in self.requests.asked if each.kind in OF_PERIODS[1:]]
         held = sum(Ranked.size(*self._place(each)) for each in ranked)
-        usual = _DRAWS_AT_ONCE if len(self.timeline.stops) < 16 else _DRAWS_OF_A_LONG_TIMELINE
+        usual = _DRAWS_OF_A_LONG_TIMELINE if self.is_long else _DRAWS_AT_ONCE
         return min(usual, _MOST_HELD // max(held, 1))
 
     def __call__(self, values: Mapping[str, Values], draws: int) -> list[Values]:
+        if draws > 1 and not any(map(np.ndim, values.values())):
+            return [np.full(draws, each[0]) for each in self(values, 1)]
         parts = []
         for block in cut(draws, self._draws_at_once):
             own = {k: v[block.span] if np.shape(v) == (draws,) else v for k, v in values.items()}
@@ -174,6 +177,8 @@ class Outputs:
             self.description = self.solver.solver.description
         solved = [replace(formula, stand_ins) for formula in formulas]
         self.programs = Program(solved[:needed]), Program(solved)
+        # With fewer draws than these at a time, the work for each step outweighs theirs.
+        self.least_draws = _DRAWS_OF_A_LONG_TIMELINE if self.solver and self.solver.is_long else 1
 
     def __call__(
         self, values: Mapping[str, Values], draws: int, everything: bool = False

@@ -109,7 +109,7 @@ class ResampledForcing:
         return self.step * np.arange(np.floor(start / self.step), end / self.step)
 
     def reader(self, values: Mapping[str, Values], draws: int) -> Reader:
-        from runner.dynamics.keyed import keyed_uniforms, keys_of
+        from runner.dynamics.keyed import gathered, keyed_uniforms, keys_of
 
         keys, size = keys_of(values, self.keys, draws)[0], self.rows_in_block
         middles = self.step * (np.arange(self.blocks.start * size, self.blocks.stop * size) + 0.5)
@@ -122,12 +122,16 @@ class ResampledForcing:
             own, which = np.unique(row.astype(int) // size, return_inverse=True)
             uniforms = keyed_uniforms(keys, own)
             chosen = nearby_blocks(uniforms, own[:, None], self.blocks, self.reach)
-            moved = ((chosen - own[:, None]) * size)[which]
-            rows = moved + (row.astype(int) - self.blocks.start * size)[:, None]
-            found = {name: each.take(rows) for table in tables for name, each in table.items()}
+            firsts, places = (chosen - self.blocks.start) * size, row.astype(int) % size
+            found = {
+                name: gathered(each, firsts, which, places)
+                for table in tables
+                for name, each in table.items()
+            }
             for intercept, *slope in (column.names for column in self.columns):
                 if slope:
-                    found[intercept] += found[slope[0]] * (moved * self.step)
+                    moved = (chosen - own[:, None]) * size * self.step
+                    found[intercept] += found[slope[0]] * moved[which]
             return found
 
         return read

@@ -20,8 +20,8 @@ from runner.formula.program import Program, stacked
 from runner.formula.tree import Node
 
 MAX_STOPS, MAX_OCCURRENCES = 10**7, 10**5
-# Values by segment and draw that are worked out at a time: few enough to stay in cache.
-_CHUNK_VALUES = 2**16
+# Values by segment and draw that are worked out at a time: enough to outweigh the interpreter lock.
+_CHUNK_VALUES = 2**18
 # A segment that needs no such values counts for this much.
 _NARROW_SEGMENT = 1 / 128
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,6 +33,16 @@ from runner.results.findings import KEPT_DRAWS
 _FIRST_WAVE = 2**18
 _PILOT, _PLACING = 200, 2**17
 _MOST_VALUES = 2**22
+# For each tally: how many draws failed, and what it keeps of the others.
+Summaries = list[tuple[int, Any]]
+
+
+def _joined(blocks: Iterable[tuple[Draws, int]]) -> tuple[Draws, int]:
+    draws, sizes = zip(*blocks, strict=True)
+    return {
+        name: np.concatenate([each[name] for each in draws]) if first.ndim else first
+        for name, first in draws[0].items()
+    }, sum(sizes)
 
 
 def pilot(scenario: Scenario, inputs: Inputs, formulas: Sequence[Node], size: int) -> list[Array]:
@@ -90,23 +100,30 @@ class Waves:
     def outputs(self) -> Outputs:
         return Outputs(self._everything, self.scenario.dynamics, needed=len(self._counted))
 
-    def _pieces(self, section: Block) -> Iterator[tuple[Draws, int]]:
+    def _pieces(self, sections: list[Block]) -> Iterator[tuple[Draws, int]]:
         """With many formulas, fewer draws are worked out at a time."""
-        for draws, size in self.sampler.draws(self.inputs, section):
+        blocks = (block for each in sections for block in self.sampler.draws(self.inputs, each))
+        for draws, size in blocks if len(sections) == 1 else [_joined(blocks)]:
             for piece in cut(size, _MOST_VALUES // len(self._everything)):
                 yield {k: v[piece.span] if v.ndim else v for k, v in draws.items()}, piece.size
 
-    def _section(self, section: Block) -> tuple[list[list[tuple[int, Any]]], list[Array]]:
-        parts, kept, room = [], [], KEPT_DRAWS - section.start
-        for draws, size in self._pieces(section):
-            results = self.outputs(draws, size, everything=room > 0)
+    def _batch(self, sections: list[Block]) -> tuple[list[tuple[int, Summaries]], list[Array]]:
+        """Each piece of a section summed up, and the draws that are kept."""
+        parts, kept, start = [], [], sections[0].start
+        for draws, size in self._pieces(sections):
+            results = self.outputs(draws, size, everything=start < KEPT_DRAWS)
             rows = dict(zip(self._everything, results, strict=False))
-            parts.append(
-                [tally.summarize([rows[each] for each in tally.formulas]) for tally in self.tallies]
-            )
-            if room > 0:
-                kept.append(np.array([row[:room] for row in results]))
-            room -= size
+            for section in sections:
+                own = slice(max(section.start - start, 0), section.span.stop - start)
+                if own.start < min(own.stop, size):
+                    summaries = [
+                        tally.summarize([rows[each][own] for each in tally.formulas])
+                        for tally in self.tallies
+                    ]
+                    parts.append((section.number, summaries))
+            if start < KEPT_DRAWS:
+                kept.append(np.array([row[: KEPT_DRAWS - start] for row in results]))
+            start += size
         return parts, kept
 
     def _narrow_quantiles(self, first_wave: int) -> None:
@@ -136,10 +153,11 @@ class Waves:
             count = max(max(3 * self.drawn, _FIRST_WAVE) // size, 2)
             wave, sections = sections[:count], sections[count:]
             report = executor.reporting(self.drawn / total, sum(each.size for each in wave) / total)
-            for section, (parts, kept) in zip(
-                wave, report.map(self._worker()._section, wave, "Simulating"), strict=True
-            ):
-                self._add(section, parts, kept)
+            batches = [wave[each.span] for each in cut(len(wave), self.outputs.least_draws // size)]
+            for parts, kept in report.map(self._worker()._batch, batches, "Simulating"):
+                self._add(parts)
+                self.kept += kept
+            self.drawn += sum(each.size for each in wave)
             for tally in self.tallies:
                 if sections:
                     self._record_progress(tally)
@@ -153,13 +171,11 @@ class Waves:
         worker.outputs = self.outputs
         return worker
 
-    def _add(self, section: Block, parts: list[list[tuple[int, Any]]], kept: list[Array]) -> None:
-        for block in parts:
-            for tally, (failed, part) in zip(self.tallies, block, strict=True):
+    def _add(self, parts: list[tuple[int, Summaries]]) -> None:
+        for section, summaries in parts:
+            for tally, (failed, part) in zip(self.tallies, summaries, strict=True):
                 tally.failed += failed
-                tally.add(section.number, part)
-        self.drawn += section.size
-        self.kept += kept
+                tally.add(section, part)
 
     def _record_progress(self, tally: Tally) -> None:
         if isinstance(tally, SumsTally) and (self.sampler.independent or len(tally.sections) >= 8):
