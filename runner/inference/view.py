@@ -147,6 +147,10 @@ class CurveView:
     def grid(self, lines: Array, points: int = 120) -> Array:
         """Places along each line's range of the predictor."""
         low, high, lowest_positive = self._extents[:, lines]
+        ode = self.model.equations.ode
+        if ode.is_recurrence and self._chosen == self.model.table.find(str(self.spec.time)):
+            count = min(points, int(np.max(high - low, initial=0)) + 1)
+            return ode.start + np.rint(np.linspace(low, high, count) - ode.start)
         if not self.log_x:
             return np.linspace(low, high, points)
         lowest = np.nan_to_num(lowest_positive, nan=1.0)

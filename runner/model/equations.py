@@ -47,16 +47,17 @@ class LibraryUse:
     parameters: dict[str, Node]
 
 
-def parse_lines(lines: Iterable[str]) -> list[Equation]:
+def parse_lines(lines: Iterable[str], scope: Scope | None = None) -> list[Equation]:
     """A line that names several results becomes a line for each."""
     with located("model"):
         parsed = [parse_equation(line) for line in lines]
     equations: list[Equation] = []
     for left, right, text in parsed:
         if left.op == "call" and left.value == SEVERAL:
-            count, site = number(len(left.args)), number(MAX_TERMS + len(equations))
+            # All of a line's results come from one call, with one generator.
+            count, right = number(len(left.args)), scope.with_own_streams(right) if scope else right
             equations += [
-                Equation(name, Node("call", (right, number(place), count, site), _RESULT), text)
+                Equation(name, Node("call", (right, number(place), count), _RESULT), text)
                 for place, name in enumerate(left.args)
             ]
         else:
@@ -65,11 +66,10 @@ def parse_lines(lines: Iterable[str]) -> list[Equation]:
 
 
 def _result(call: Node) -> Node:
-    results, place, count, site = call.args
+    results, place, count = call.args
     if not isinstance(results.value, UserFunction):
         raise InputError("several names on the left need one of your functions on the right.")
-    # All of a line's results come from one call, with one generator.
-    function = replace(results.value, outputs=int(count.value), site=int(site.value))
+    function = replace(results.value, outputs=int(count.value))
     return picked(Node("user", results.args, function), int(place.value))
 
 
@@ -138,7 +138,7 @@ class Equations:
         self.scope.macros = {name: partial(self._library_call, name) for name in LIBRARY}
         self.scope.macros |= {_RESULT: _result, _DRAWN: self._drawn_input}
         with located("model"):
-            self._bind(parse_lines(lines))
+            self._bind(parse_lines(lines, self.scope))
         if is_fitted and self.scope.random_calls:
             raise InputError(
                 "model: a function that asks for rng can only be used in a simulation."

@@ -16,7 +16,7 @@ from runner.formula.calls import label_test_name, resolve_call
 from runner.formula.parse import parse
 from runner.formula.tree import Node, apply, find, number, rewrite, variable, walk
 from runner.formula.tree import replace as swap
-from runner.formula.user import RNG_KEY, UserFunction
+from runner.formula.user import UserFunction
 
 _SIDE_OF = "`side of`"
 
@@ -63,7 +63,7 @@ class Scope:
         # Columns that the model makes for itself.
         self.derived: dict[str, Array] = {}
         # The calls of users' functions that ask for a generator.
-        self.random_calls = 0
+        self.random_calls: dict[str, UserFunction] = {}
         # For each column that drives an ODE: a caution on its gaps, or nothing.
         self.forcing_gaps: dict[str, str] = {}
 
@@ -72,6 +72,7 @@ class Scope:
             return self.bind(parse(text))
 
     def bind(self, parsed: Node, local: Mapping[str, Node] | None = None) -> Node:
+        parsed = self.with_own_streams(parsed)
         bound = self._with_dates(rewrite(parsed, partial(self._resolve, local or {})))
         for node in walk(bound):
             if node.op == "text":
@@ -118,7 +119,9 @@ class Scope:
             macro = self.macros.get(node.value) or self.macros.get(node.value.lower())
             macro = None if node.value in self.functions else macro
             return (
-                macro(node) if macro else self._with_own_stream(resolve_call(node, self.functions))
+                macro(node)
+                if macro
+                else resolve_call(node, {**self.functions, **self.random_calls})
             )
         if node.op in ("equal", "not_equal") and any(arg.op == "text" for arg in node.args):
             return self._label_test(node)
@@ -126,11 +129,17 @@ class Scope:
             self._check_time_units(node)
         return node
 
-    def _with_own_stream(self, call: Node) -> Node:
-        if RNG_KEY not in call.args:
-            return call
-        self.random_calls += 1
-        return Node("user", call.args, replace(call.value, site=self.random_calls))
+    def with_own_streams(self, parsed: Node) -> Node:
+        """Each call of a function that asks for rng gets a generator, though two read alike."""
+        random = {name for name, each in self.functions.items() if each.wants_rng}
+        if not (random and any(n.op == "call" and n.value in random for n in walk(parsed))):
+            return parsed
+        args, name = tuple(map(self.with_own_streams, parsed.args)), parsed.value
+        if parsed.op == "call" and name in random:
+            function = replace(self.functions[name], site=len(self.random_calls))
+            name = f"`random call {function.site}`"
+            self.random_calls[name] = function
+        return Node(parsed.op, args, name)
 
     def meaning(self, name: str) -> Node:
         self.used.add(name)

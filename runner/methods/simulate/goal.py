@@ -16,6 +16,9 @@ from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.simulation import Simulation, run_simulations
 from runner.results.findings import OK, Estimate
 
+# In standard errors. Trials with whole series are too dear to spend on the steps of a count.
+_CLOSE_ENOUGH = 0.1
+
 
 class GoalSeek:
     """Every trial uses the same random numbers, so the statistic is a steady function."""
@@ -114,10 +117,11 @@ class GoalSeek:
 
         def miss(value: float) -> float:
             # Compressed, as a probability may span many decades.
-            target = self.goal.target
-            return float(
-                np.arcsinh((getattr(trial(value), field)[0] - target) / (abs(target) or 1))
-            )
+            target, estimate = self.goal.target, trial(value)
+            gap = getattr(estimate, field)[0] - target
+            if self.scenario.keyed and abs(gap) < _CLOSE_ENOUGH * estimate.se[0]:
+                return 0.0
+            return float(np.arcsinh(gap / (abs(target) or 1)))
 
         for low, high in zip(known, known[1:], strict=False):
             if miss(low) * miss(high) <= 0:
