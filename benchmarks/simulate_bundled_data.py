@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import signal, stats
 
 
 def survey(random: np.random.Generator) -> pd.DataFrame:
@@ -78,7 +79,16 @@ def mortality(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"conc": conc, "exposed": 20, "dead": random.binomial(20, chance)})
 
 
+def weather(random: np.random.Generator) -> pd.DataFrame:
+    """A year of hourly wind (m/s): calmer in summer and at night, with spells that last a day."""
+    hour = np.arange(365 * 24)
+    score = signal.lfilter([np.sqrt(1 - 0.94**2)], [1, -0.94], random.standard_normal(hour.size))
+    typical = 5.6 + 0.9 * np.cos(2 * np.pi * hour / hour.size) - 0.7 * np.cos(2 * np.pi * hour / 24)
+    wind = typical * stats.weibull_min(2.2).ppf(stats.norm.cdf(score))
+    return pd.DataFrame({"hour": hour, "wind": wind.round(1)})
+
+
 if __name__ == "__main__":
-    for seed, simulate in enumerate((survey, coin, plate, monitor, plasma, mortality)):
+    for seed, simulate in enumerate((survey, coin, plate, monitor, plasma, mortality, weather)):
         path = Path("experiments") / f"simulated_{simulate.__name__}.csv"
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, lineterminator="\n")

@@ -155,6 +155,20 @@ def _years(random):
     return np.arange(134.0)
 
 
+def _peaks(excesses: int) -> Case:
+    share, tail = excesses / 7300, stats.genpareto(0.15, loc=1)
+    settings = {"distribution": "gpd", "threshold": 1, "per_year": 365}
+    return Case(
+        lambda r: {"x": np.where(r.random(7300) < share, tail.rvs(7300, r), r.random(7300))},
+        tail.isf(1 / (36_500 * share)),
+        {"statistics": {"s": "return_level(x, 100)"}} | settings,
+    )
+
+
+def _seasons(random: Random) -> dict[str, np.ndarray]:
+    return {"x": 2 * np.cos(np.pi * np.arange(180) / 6) + _arma(random, [0.4], size=180)}
+
+
 CASES = {
     "Coin, p 0.05, n 20": sample("mean(x)", 0.05, lambda r: r.binomial(1, 0.05, 20)),
     "Lognormal mean, n 20": sample("mean(x)", np.exp(0.5), lambda r: r.lognormal(size=20)),
@@ -245,6 +259,21 @@ CASES = {
     "GEV 100-year level, n 60": Case(
         lambda r: {"x": stats.genextreme.rvs(-0.1, size=60, random_state=r)},
         stats.genextreme.ppf(0.99, -0.1),
-        {"statistics": {"s": "return_level(x, 100)"}, "distribution": "gev", "N": 499},
+        {"statistics": {"s": "return_level(x, 100)"}, "distribution": "gev"},
+    ),
+    "Generalised Pareto 100-year level, 100 excesses in 20 years": _peaks(100),
+    "Generalised Pareto 100-year level, 30 excesses in 20 years": _peaks(30),
+    "Series: seasonal share above a limit, 15 years of months": Case(
+        _seasons,
+        stats.norm.sf(1 - 2 * np.cos(np.pi * np.arange(12) / 6), scale=1 / np.sqrt(0.84)).mean(),
+        {"statistics": {"s": "prob(x > 1)"}, "season": 12},
+    ),
+    "Series: seasonal median, 15 years of months": Case(
+        _seasons, 0, {"statistics": {"s": "median(x)"}, "season": 12}
+    ),
+    "Series: seasonal mean, 5 years of months with gaps": Case(
+        lambda r: {"x": np.where(np.arange(60) // 3 % 20 == 7, np.nan, _seasons(r)["x"][:60])},
+        -2 * np.cos(np.pi * np.arange(21, 24) / 6).sum() / 57,
+        {"statistics": {"s": "mean(x)"}, "season": 12},
     ),
 }

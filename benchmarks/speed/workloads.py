@@ -139,8 +139,9 @@ _RESAMPLINGS = {
             "distribution": "gamma" if name == "parametric" else None,
         }
         for name in SCHEMES
-        if name != "pairs"
+        if name not in ("pairs", "seasonal")
     },
+    "scheme seasonal": {"season": 12},
     **{
         f"interval {name}": {"interval": name}
         for name in ("basic", "percentile", "normal", "bc", "bca")

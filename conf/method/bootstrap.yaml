@@ -8,9 +8,12 @@ statistics: {}
 interval: auto
 scheme: auto
 block_length: auto
+season: null
 detrend: auto
 strata: []
 paired: auto
 distribution: null
+threshold: null
+per_year: null
 check_coverage: 0
 search_N: auto

@@ -270,3 +270,20 @@ def gev(location: float, scale: float, shape: float) -> Distribution:
         lambda u: location - scale * special.boxcox(-np.log(u), -shape),
         exceeded=lambda q: location - scale * special.boxcox(-np.log1p(-q), -shape),
     )
+
+
+@family(
+    "gpd",
+    support="x >= 0",
+    log_density="-log(scale) - (1 + 1/shape)*log1p(shape*x/scale)",
+    log_below="log(-expm1(-log1p(shape*x/scale)/shape))",
+    log_above="-log1p(shape*x/scale)/shape",
+    estimates={"scale": "mean(x)", "shape": "0.03"},
+)
+def gpd(scale: float, shape: float) -> Distribution:
+    """The generalised Pareto law of excesses over a threshold. A positive shape is a heavy tail."""
+    positive(scale=scale)
+    return Distribution(
+        lambda u: -scale * special.boxcox1p(-u, -shape),
+        exceeded=lambda q: -scale * special.boxcox(q, -shape),
+    )

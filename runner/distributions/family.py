@@ -136,6 +136,7 @@ def family_name(given: str) -> str:
         return "".join(filter(str.isalnum, name.lower()))
 
     known = {bare(name): name for name in FAMILIES} | {"t": "student_t", "gaussian": "normal"}
+    known |= dict.fromkeys(("genpareto", "generalisedpareto", "generalizedpareto"), "gpd")
     if bare(given) not in known:
         raise InputError(f"'{given}' is not a distribution. {suggestion(given, FAMILIES)}")
     return known[bare(given)]

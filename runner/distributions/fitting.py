@@ -18,6 +18,11 @@ _ITERATIONS = 60
 _X, _SIDE = variable("x"), variable("`side`")
 
 
+def _readings(x: Array, side: Array | None, present: Array | None) -> dict[str, Array]:
+    given = {"x": x, _SIDE.value: side, ALL_ROWS.value: None if present is None else 1.0 * present}
+    return {name: each for name, each in given.items() if each is not None}
+
+
 class MaximumLikelihood:
     """`sides` are those on which some values are censored."""
 
@@ -56,17 +61,35 @@ class MaximumLikelihood:
             )
         return dict(zip(self.names, estimates.tolist(), strict=True))
 
-    def fit(self, samples: Array, side: Array | None = None) -> Array:
+    def fit(self, x: Array, side: Array | None = None, present: Array | None = None) -> Array:
         """Estimates by argument and sample; NaN where there is no maximum."""
-        starts = self.starts({"x": samples, ALL_ROWS.value: np.ones(samples.shape[1])})
-        point = stacked([np.ravel(each) for each in starts], len(samples))
-        readings = {"x": samples} if side is None else {"x": samples, _SIDE.value: side}
+        readings = _readings(x, side, present)
+        starts = self.starts({ALL_ROWS.value: np.ones(x.shape[1])} | readings)
+        point = stacked([np.ravel(each) for each in starts], len(x))
         return point if self.terms is None else self._climb(readings, point)
 
-    def _totals(self, readings: Mapping[str, Array], point: Array) -> Array:
+    def _terms(self, readings: Mapping[str, Array], point: Array) -> list[Array]:
         assert self.terms
         terms = self.terms({**readings, **dict(zip(self.names, point[:, :, None], strict=True))})
-        return np.array([np.broadcast_to(term, readings["x"].shape).sum(axis=1) for term in terms])
+        if ALL_ROWS.value in readings:
+            return [term * readings[ALL_ROWS.value] for term in terms]
+        return [np.broadcast_to(term, readings["x"].shape) for term in terms]
+
+    def _totals(self, readings: Mapping[str, Array], point: Array) -> Array:
+        return np.array([term.sum(axis=1) for term in self._terms(readings, point)])
+
+    def influence(
+        self, point: Array, x: Array, side: Array | None = None, present: Array | None = None
+    ) -> Array:
+        """By argument, sample and reading: its score over the information."""
+        size, terms = len(point), self._terms(_readings(x, side, present), point)
+        rows, columns = np.tril_indices(size)
+        information = np.empty((len(x), size, size))
+        information[:, rows, columns] = information[:, columns, rows] = np.transpose(
+            [-term.sum(axis=1) for term in terms[size + 1 :]]
+        )
+        information[~(np.abs(np.linalg.det(information)) > 0)] = np.eye(size)
+        return np.einsum("bij,jbn->ibn", np.linalg.inv(information), terms[1 : size + 1])
 
     def _climb(self, readings: Mapping[str, Array], point: Array) -> Array:
         """Newton's method, with the curvature made negative and the step halved until it helps."""

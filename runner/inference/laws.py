@@ -10,6 +10,8 @@ from runner.inference import checks
 
 _GRID = 20_000
 _STIFF_LAW = 3
+# The generalised Pareto law cannot shift; without this, a tenth of its own samples fail.
+_HELD_AT_ZERO = 1.45
 # The weighted gap between two distribution functions below which it hardly matters.
 _TRIVIAL_GAP = 0.012
 # The chance below which so many values in an outer hundredth of the law are too many.
@@ -40,6 +42,7 @@ def misfit_of_law(law: Distribution, family: str, values: Array) -> str:
     # A law with one argument, or fitted by its extremes, follows its own sample less closely.
     is_supple = len(law_of.estimates) > 1 and law_of.log_density
     limit = checks.LAW_FITS.threshold * (1 if is_supple else _STIFF_LAW)
+    limit *= _HELD_AT_ZERO if law_of.name == "gpd" else 1
     in_tails = np.array([counts[up_to < _TAIL].sum(), counts[below > 1 - _TAIL].sum()]).max()
     has_heavy_tail = (
         1 - binomial_cdf(in_tails - 1, values.size, _TAIL) < _TAIL_CHANCE

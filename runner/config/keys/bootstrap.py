@@ -9,6 +9,8 @@ from runner.config.keys.experiment import AutoCount, Statistics
 from runner.config.keys.values import (
     AUTO_IS_NONE,
     Count,
+    Number,
+    Positive,
     Text,
     Texts,
     Whole,
@@ -41,12 +43,18 @@ class BootstrapSpec(DataAnalysisSpec):
     # The bootstrap owns the schemes, and checks the name.
     scheme: Annotated[Text, AfterValidator(lambda name: name.strip().lower())]
     block_length: AutoCount
+    # The rows in a cycle.
+    season: Annotated[Whole, Field(ge=2)] | None
     detrend: Annotated[
         str, one_of("auto", "none", "linear", "quadratic", "cubic"), BeforeValidator(_to_trend)
     ]
     strata: Texts
     paired: Annotated[bool | None, AUTO_IS_NONE]
     distribution: Text | None
+    # The distribution is fitted to the excesses over this.
+    threshold: Number | None
+    # Return periods are counted in so many rows.
+    per_year: Positive | None
     check_coverage: Annotated[Whole, Field(ge=0, le=100_000)]
     search_N: AutoCount
 
@@ -92,4 +100,12 @@ class BootstrapSpec(DataAnalysisSpec):
             raise ValueError(
                 f"N: {self.draws} resamples are too few for an interval. Use 1000 or more."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_series_and_tail(self) -> Self:
+        if self.threshold is not None and not self.distribution:
+            raise ValueError("threshold needs the law of the excesses: distribution: gpd.")
+        if self.season and (self.cluster_column or self.strata):
+            raise ValueError("season is for one series, so it cannot go with cluster or strata.")
         return self

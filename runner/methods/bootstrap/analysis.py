@@ -134,7 +134,9 @@ class Analysis:
         if self.is_extreme(quantity):
             return "basic"
         costly = np.isfinite(sample.most_studentized)
-        if self.is_rough(quantity) and (costly or not (self.plan.is_serial or scheme.generates)):
+        # Seasons make a density lumpy, and a quantile's standard error with it.
+        pivots_help = (scheme.is_serial and not scheme.keeps_seasons) or scheme.generates
+        if self.is_rough(quantity) and (costly or not pivots_help):
             return "percentile"
         if costly and sample.structure.size > _MOST_JACKKNIFED_ROWS and not self.plan.is_serial:
             return "bca"
@@ -192,6 +194,8 @@ class Analysis:
     def population_values(self, scheme: Scheme, draws: Array) -> Array:
         """Each statistic's true value in the population that a generating scheme draws from."""
         sample, size = self.plan.sample, self.original.structure.size
+        if self.statistics and self.statistics.is_all_of_one_law and scheme.needs_law:
+            return self.estimates[:, 0]
         count = min(_POOLED_VALUES // size, 2000)
         means = (
             np.nanmean(np.where(np.isfinite(draws), draws, np.nan), axis=1)

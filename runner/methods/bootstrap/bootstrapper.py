@@ -25,9 +25,10 @@ from runner.methods.bootstrap.analysis import Analysis
 from runner.methods.bootstrap.censoring import allowing_for_censoring
 from runner.methods.bootstrap.coverage import Coverage
 from runner.methods.bootstrap.design import Design, StatisticSamples, check_statistic
-from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments
+from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments, law_fits
 from runner.methods.bootstrap.models import refits_of, resampled_bands
 from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
+from runner.methods.bootstrap.return_levels import return_level_charts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.schemes import SCHEMES
 from runner.model.problem import Problem
@@ -91,7 +92,7 @@ class Bootstrapper:
         if spec.scheme not in ("auto", *SCHEMES):
             raise InputError(f"scheme: {unknown_choice(spec.scheme, ('auto', *SCHEMES))}")
         self.spec, self.design = spec, Design.of(problem)
-        add_fitted_law(equations.scope, spec.distribution)
+        add_fitted_law(equations.scope, spec)
         statistics = problem.statistics(spec.statistics)
         fits = bool(
             equations.responses or equations.ode.rates or not statistics and equations.definitions
@@ -114,6 +115,8 @@ class Bootstrapper:
                 statistics[name] = allowing_for_censoring(
                     statistic, equations.scope, spec.distribution
                 )
+        if (spec.threshold is not None or spec.per_year) and not law_fits(*statistics.values()):
+            raise InputError("threshold and per_year are for return_level() or fitted_quantile().")
         statistics |= fitted_arguments(statistics)
         equations.definitions |= defined
         self.model = _model_of(problem, self.design) if fits else None
@@ -255,6 +258,9 @@ class Bootstrapper:
                     panels,
                 )
             )
+        findings.charts += return_level_charts(
+            [(task.analysis, task.groups[0]) for task in tasks], rows, self.groups.labels
+        )
         if tasks:
             findings.charts += charts.series_charts(tasks[0].analysis)
         return findings

@@ -90,6 +90,8 @@ def allowing_for_censoring(statistic: Node, scope: Scope, distribution: str | No
                 f"'{name}' has censored readings. Means, moments and quantiles of it alone allow "
                 "for those; to relate it to other columns, make it the response of a model."
             )
+        if is_law and node.value.threshold is not None:
+            raise InputError(f"'{name}' has censored readings, which threshold cannot allow for.")
         if distribution:
             sides = tuple(each for each in (BELOW, ABOVE) if each in scope.values(side.value))
             law = LawFit(maximum_likelihood(distribution, sides).family.name, sides)

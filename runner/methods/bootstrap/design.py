@@ -39,6 +39,7 @@ class Design:
     strata: Groups | None
     cluster: Groups | None
     time: dict[str, Array]
+    season: int | None
 
     @classmethod
     def of(cls, problem: Problem[BootstrapSpec]) -> Design:
@@ -52,11 +53,20 @@ class Design:
             )
             else []
         )
+        groups = groups_of(table, spec.group, "group")
+        times = {name: table.numbers(name, is_time=True) for name in time}
+        if spec.season and not times:
+            # A row that lacks a value still holds its place in the cycle.
+            times = {
+                "`row`": pd.Series(groups.codes).groupby(groups.codes).cumcount().to_numpy(float)
+                + 1
+            }
         return cls(
-            groups_of(table, spec.group, "group"),
+            groups,
             groups_of(table, spec.strata, "strata") if spec.strata else None,
             groups_of(table, [spec.cluster_column], "cluster") if spec.cluster_column else None,
-            {name: table.numbers(name, is_time=True) for name in time},
+            times,
+            spec.season,
         )
 
     @property
@@ -80,7 +90,7 @@ class Design:
         keys = [each for each in (time, cluster, strata) if each is not None]
         order = np.lexsort(keys) if keys else np.arange(len(rows))
         return order, Structure(
-            len(rows), None if cluster is not None else time, strata, cluster
+            len(rows), None if cluster is not None else time, strata, cluster, self.season
         ).take(order)
 
 
@@ -197,7 +207,7 @@ class StatisticSamples:
     def _is_serial(self) -> bool:
         spec = self.problem.spec
         kind = SCHEMES.get(spec.scheme)
-        return bool(spec.time or spec.block_length or (kind and kind.is_serial))
+        return bool(spec.time or spec.season or spec.block_length or (kind and kind.is_serial))
 
     def _add(self, name: str, statistic: Node) -> None:
         spec, design = self.problem.spec, self.design

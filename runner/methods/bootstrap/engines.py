@@ -1,7 +1,7 @@
-"""Three routes to the resampled estimates, which agree in distribution.
+"""Routes to the resampled estimates, which agree in distribution.
 
 Any statistic can be worked out on whole resamples. A function of sums needs only the resampled
-sums, and a function of quantiles only a few order statistics.
+sums, a function of quantiles only a few order statistics, and a tail's law only the excesses.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runner.distributions.distribution import empirical
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
 from runner.execution.arrays import Array
 from runner.formula.program import Program
@@ -151,11 +152,23 @@ class _OrderStatistics:
         return Draws(np.array(self.program(dict(zip(self.names, quantiles, strict=True)))))
 
 
+def _excesses(sample: Statistics, plan: Plan, random: np.random.Generator, block: Block) -> Draws:
+    """Only the values above the threshold are drawn. A last one stands for all the others."""
+    tail, size = sample.tail, sample.structure.size
+    assert tail
+    above = random.binomial(size, tail.share, (block.size, 1))
+    is_above = np.arange(above.max() + 1) < above
+    law = tail.law if plan.scheme.needs_law else empirical(tail.excesses)
+    values = tail.threshold + is_above * law.draw(random, is_above.size).reshape(is_above.shape)
+    return Draws(*sample.of_counted_rows(values, np.hstack([is_above[:, :-1], size - above]) * 1.0))
+
+
 def _choose(plan: Plan, total: int, studentize: bool) -> tuple[Engine, int]:
     """The engine, and its resamples per block."""
     sample, scheme = plan.sample, plan.scheme
     size = sample.structure.size
-    if isinstance(sample, Statistics) and not scheme.setting.keeps_baseline:
+    is_raw = not scheme.setting.keeps_baseline or (scheme.needs_law and sample.tail)
+    if isinstance(sample, Statistics) and is_raw:
         leaves = find("reduce", *sample.formulas.values())
         of_one_column = (
             len({leaf.args[:2] for leaf in leaves}) == 1 and leaves[0].args[0] is ALL_ROWS
@@ -168,6 +181,9 @@ def _choose(plan: Plan, total: int, studentize: bool) -> tuple[Engine, int]:
             and is_row_level(leaves[0].args[1])
         ):
             return _OrderStatistics(sample, leaves), BLOCK_VALUES // 2
+        is_independent = (scheme.is_iid or scheme.needs_law) and sample.structure.strata is None
+        if sample.tail and sample.tail.is_smooth and sample.is_all_of_one_law and is_independent:
+            return partial(_excesses, sample, plan), BLOCK_VALUES // sample.tail.excesses.size
         statistics = [each for each in sample.sums if each]
         if len(statistics) == len(sample.sums) and size * total >= _KERNEL_WORK:
             engine = _Sums(sample, statistics, plan, studentize)

@@ -61,11 +61,15 @@ def _automatic_scheme(spec: BootstrapSpec, sample: Sample) -> tuple[str, str]:
             "wild" if of_residuals else "iid",
             f"rows with the same {spec.cluster} are not independent",
         )
+    if spec.season:
+        return "seasonal", "a season was given"
     if spec.block_length:
         return "circular", "a block length was given"
     if structure.time is not None:
-        smooth = sample.has_residuals and (
-            sample.trend or (_is_continuous(sample) and _survives_any_value(sample))
+        smooth = (
+            sample.has_residuals
+            and not sample.tail
+            and (sample.trend or (_is_continuous(sample) and _survives_any_value(sample)))
         )
         return (
             "sieve" if smooth else "circular",
@@ -90,7 +94,7 @@ def _trend_degree(spec: BootstrapSpec, sample: Sample, time: Array) -> int:
     size = len(time)
     for degree in (2, 1):
         basis = baseline_basis(sample.periods, time, degree)
-        for values in sample.values:
+        for values in sample.structure.without_season(sample.values):
             rest = without(basis, values)
             persistence = np.clip(lag_one(rest) + (2 + 4 * lag_one(rest)) / size, 0, 1 - 1 / size)
             error = rest.std() * np.sqrt((1 + persistence) / (1 - persistence))
@@ -121,7 +125,7 @@ def _block_length(spec: BootstrapSpec, series: Array, kind: type[Scheme]) -> tup
 
 def dependent_series(sample: Sample, influence: Influence, basis: Array) -> Array:
     """The series whose autocorrelation bears on the estimates."""
-    series = np.nan_to_num(influence.series[:, 0])
+    series = sample.structure.without_season(np.nan_to_num(influence.series[:, 0]))
     return series if sample.trend else without(basis, series)
 
 
@@ -142,6 +146,8 @@ def _check_scheme(spec: BootstrapSpec, sample: Sample, name: str) -> None:
         )
     if not sample.has_residuals and spec.detrend not in ("auto", "none"):
         raise SettingError("detrend: a trend cannot be taken out of counts or censored readings.")
+    if bool(spec.season) != kind.keeps_seasons:
+        raise SettingError("season and scheme: seasonal go together. Leave scheme at auto.")
     if spec.block_length and not kind.has_blocks:
         raise SettingError(f"block_length: scheme {name} has no blocks.")
     if sample.trend and spec.distribution and not (kind.needs_law and sample.has_residuals):
@@ -228,9 +234,11 @@ def make_plan(spec: BootstrapSpec, sample: Sample, influence: Influence) -> Plan
     if kind.needs_law and not setting.simulate:
         law, described = sample.fitted_law(spec.distribution, setting.deviations)
         setting = replace(setting, law=law)
-        if not sample.trend:
+        if not (sample.trend or sample.tail):
             cautions[checks.LAW_FITS] = misfit_of_law(law, str(spec.distribution), sample.values[0])
         reasons.append(f"The distribution was fitted by maximum likelihood: {described}.")
+    if sample.tail:
+        cautions |= sample.tail.cautions()
     scheme = kind.of(replace(setting, seed=spec.seed))
     within = "" if structure.strata is None else " within each stratum"
     lead = f"Scheme {name}: {scheme.summary}{within}{f', because {why}' if why else ''}."

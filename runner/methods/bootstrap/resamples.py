@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from runner.errors import InputError
 from runner.execution.arrays import Array
 
 
@@ -18,16 +20,39 @@ class Structure:
     time: Array | None = None
     strata: Array | None = None
     cluster: Array | None = None
+    # The rows in a cycle of the series.
+    season: int | None = None
 
     @property
     def is_plain(self) -> bool:
         return self.time is None and self.strata is None and self.cluster is None
 
+    @cached_property
+    def slots(self) -> Array:
+        """Each row's place in the series, had none been missing."""
+        assert self.time is not None and self.season
+        steps = np.diff(self.time)
+        if self.size < 2 * self.season or not steps.all():
+            raise InputError(
+                f"season: it needs one row for each time, and two whole cycles of {self.season}."
+            )
+        return np.append(0, np.maximum(np.rint(steps / np.median(steps)), 1).cumsum()).astype(int)
+
+    def without_season(self, series: Array) -> Array:
+        """Less the mean at each place in the cycle, and scaled up for the variance that took."""
+        if not self.season:
+            return series
+        _, places, counts = np.unique(self.slots % self.season, False, True, True)
+        ordered = series.take(np.argsort(places, kind="stable"), axis=-1)
+        means = np.add.reduceat(ordered, counts.cumsum() - counts, axis=-1) / counts
+        factors = np.sqrt(counts / np.maximum(counts - 1, 1))
+        return (series - means.take(places, axis=-1)) * factors[places]
+
     def take(self, rows: Array) -> Structure:
-        parts = (
+        time, strata, cluster = (
             each if each is None else each[rows] for each in (self.time, self.strata, self.cluster)
         )
-        return Structure(len(rows), *parts)
+        return Structure(len(rows), time, strata, cluster, self.season)
 
     def of_resample(self, resample: Resample) -> Structure:
         """A cluster that is drawn twice counts as two."""

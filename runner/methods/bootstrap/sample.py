@@ -14,6 +14,7 @@ from runner.distributions.fitting import maximum_likelihood
 from runner.errors import SettingError
 from runner.execution.arrays import Array, Values
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure
+from runner.methods.bootstrap.tail import Tail
 
 
 class Outcome(NamedTuple):
@@ -57,6 +58,11 @@ class Sample(ABC):
     fits_a_law = False
     # By quantity: the variance that comes from outside the rows, as from a plate's controls.
     outside_variance: Values = 0.0
+
+    @property
+    def tail(self) -> Tail | None:
+        """The law above a threshold, if that is what is fitted."""
+        return None
 
     @abstractmethod
     def evaluate(self, resample: Resample, influence: bool = False) -> Outcome: ...

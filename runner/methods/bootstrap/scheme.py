@@ -64,6 +64,7 @@ class Scheme(ABC):
     lengths_vary = False
     keeps_clusters = False
     keeps_strata = False
+    keeps_seasons = False
     # Whether it draws single rows independently, for which theory has some exact answers.
     is_iid = False
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from runner.distributions.blocks import nearby_blocks
 from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.inference.series import lagged_products, window_sums, without
@@ -152,6 +153,44 @@ class Circular(Blocks):
     @cached_property
     def starts(self) -> Array:
         return np.arange(self.size)
+
+
+@scheme("seasonal")
+class Seasonal(Circular):
+    summary = "blocks from the same place in other cycles (Dudek et al. 2014)"
+    keeps_seasons = True
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.slots, self.season = setting.structure.slots, setting.structure.season or 1
+        # Whole cycles, with -1 where there is no row.
+        self.grid = np.full((self.slots[-1] // self.season + 1) * self.season, -1)
+        self.grid[self.slots] = np.arange(self.size)
+
+    def _rows(self, random: Random, count: int) -> Array:
+        firsts, everywhere = self.slots[:: self.length], range(len(self.grid))
+        uniforms = random.random((count, self.blocks))
+        shifts = nearby_blocks(uniforms, firsts, everywhere, season=self.season) - firsts
+        slots = self.slots + np.repeat(shifts, self.length, axis=1)[:, : self.size]
+        rows = self.grid.take(slots, mode="wrap")
+        # Where a block meets a gap, any other cycle fills it.
+        gaps = np.flatnonzero(rows < 0)
+        while gaps.size:
+            own = self.slots[gaps % self.size]
+            others = nearby_blocks(random.random(gaps.size), own, everywhere, season=self.season)
+            rows.flat[gaps] = self.grid[others]
+            gaps = gaps[self.grid[others] < 0]
+        return rows
+
+    def variance(self, influence: Influence) -> Array:
+        return super().variance(Influence(self.setting.structure.without_season(influence.terms)))
+
+    def observed_variance(self, influence: Influence) -> Array:
+        terms = self.setting.structure.without_season(influence.terms)
+        return super().observed_variance(Influence(terms))
+
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        return None
 
 
 @scheme("stationary")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from runner.distributions.distribution import Distribution
 from runner.errors import SettingError
 from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
@@ -24,9 +25,10 @@ from runner.formula.tree import (
     variable,
     walk,
 )
-from runner.methods.bootstrap.fitted_law import LawFit
+from runner.methods.bootstrap.fitted_law import has_influence, influence_on, law_fits
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 from runner.methods.bootstrap.sample import Outcome, Sample
+from runner.methods.bootstrap.tail import Tail
 from runner.model.scope import is_side
 from runner.model.statistic import OfSums, as_mean, as_sums, is_row_level
 
@@ -44,6 +46,8 @@ def _masked(node: Node) -> Node:
 
 
 def _leaf_influence(leaf: Node) -> Node:
+    if has_influence(leaf):
+        return influence_on(leaf)
     condition, values = leaf.args[:2]
     if leaf.value is SUM:
         return values if condition is ALL_ROWS else apply("where", condition, values, 0)
@@ -65,11 +69,18 @@ def _leaf_influence(leaf: Node) -> Node:
 
 
 def influence_formula(statistic: Node) -> Node | None:
-    """By the chain rule, for a function of sums and quantiles; up to a constant for all rows."""
-    leaves = find("reduce", statistic)
-    if not all(
-        leaf.value in (SUM, QUANTILE) and all(map(is_row_level, leaf.args)) for leaf in leaves
-    ):
+    """By the chain rule, for a function of sums, quantiles and smooth laws; up to a constant."""
+
+    def is_leaf(node: Node) -> bool:
+        return node.op == "reduce" or has_influence(node)
+
+    def is_known(leaf: Node) -> bool:
+        reducer = leaf.args[0] if has_influence(leaf) else leaf
+        is_simple = leaf is not reducer or leaf.value in (SUM, QUANTILE)
+        return is_simple and all(map(is_row_level, reducer.args))
+
+    leaves = list(filter(is_leaf, walk(statistic, stop=is_leaf)))
+    if not all(map(is_known, leaves)):
         return None
     stand_ins = {leaf: variable(f"`leaf {place}`") for place, leaf in enumerate(leaves)}
     outer, restore = replace(statistic, stand_ins), {name: leaf for leaf, name in stand_ins.items()}
@@ -95,7 +106,7 @@ class Statistics(Sample):
         self.inputs = {**columns, **self.periods, ALL_ROWS.value: np.ones(structure.size)}
         self.program = Program([rewrite(formula, _masked) for formula in self._centred])
         self.is_censored = any(map(is_side, columns))
-        self.fits_a_law = any(isinstance(each.value, LawFit) for each in walk(*formulas.values()))
+        self.fits_a_law = bool(law_fits(*formulas.values()))
         self.has_residuals = not self.is_censored
         if not all(self._influences):
             self.most_studentized = 2000
@@ -200,6 +211,34 @@ class Statistics(Sample):
         return Statistics(
             self.formulas, columns, self.structure.of_resample(resample), self.periods
         )
+
+    @cached_property
+    def tail(self) -> Tail | None:
+        fits = [
+            each for each in law_fits(*self.formulas.values()) if each.value.threshold is not None
+        ]
+        return Tail(fits[0].value, self.over_rows(fits[0].args[1])) if fits else None
+
+    @cached_property
+    def is_all_of_one_law(self) -> bool:
+        """Whether the quantities see their one column only through a law that is fitted to it."""
+        reducers, fits = find("reduce", *self.formulas.values()), law_fits(*self.formulas.values())
+        return len(fits) == 1 and reducers == fits and fits[0].args[1].op == "name"
+
+    def of_counted_rows(self, values: Array, counts: Array) -> tuple[Array, Array]:
+        """Estimates and their variances, where each value stands for so many independent rows."""
+        results = self._with_influence({self.columns[0]: values, ALL_ROWS.value: counts})
+        size = len(self.names)
+        effects, total = np.array(results[size:]), self.structure.size
+        squares = (counts * effects**2).sum(axis=-1) - (counts * effects).sum(axis=-1) ** 2 / total
+        return np.array(results[:size])[..., 0], squares * total / (total - 1)
+
+    def fitted_law(self, family: str | None, deviations: Array) -> tuple[Distribution, str]:
+        if self.tail is None:
+            return super().fitted_law(family, deviations)
+        if not np.array_equal(self.values, [self.tail.values]):
+            raise SettingError("threshold: a law is drawn for a column itself. Use data.compute.")
+        return self.tail.whole_law, self.tail.description
 
     def _law_is_of(self, deviations: Array) -> tuple[Array, str]:
         return self.values[0], self.columns[0]

@@ -26,6 +26,12 @@ def judge(estimate: Estimate, resampled: Resampled, quantity: int) -> None:
     analysis, each = resampled.analysis, resampled.quantities[quantity]
     method, count, good = estimate.interval[0], each.all_draws.size, each.draws.size
     from_theory = method in ("exact", "order")
+    if (tail := analysis.original.tail) and np.isnan(each.value):
+        estimate.withhold(
+            checks.FINITE,
+            f"It lies below the threshold, which is passed once in {1 / tail.share:.3g} rows. A "
+            "period is counted in rows, unless per_year is given.",
+        )
     estimate.withhold(
         checks.FINITE, "It has no finite value on these data.", ~np.isfinite(estimate.estimate)
     )
@@ -148,6 +154,8 @@ def _is_at_an_extreme(resampled: Resampled, quantity: int) -> bool:
 
 def _few_units(analysis: Analysis) -> list[str]:
     structure, scheme = analysis.original.structure, analysis.plan.scheme
+    if structure.season and structure.size < 4 * structure.season:
+        return ["The series holds fewer than four cycles, so the interval is rough."]
     if scheme.has_blocks and structure.size < 4 * scheme.setting.block_length:
         return ["The blocks are so long that the series holds fewer than four. Shorten them."]
     if scheme.has_blocks or (scheme.generates and scheme.setting.simulate):
@@ -248,7 +256,7 @@ def _dependence(analysis: Analysis, quantity: int) -> list[str]:
 
 def _gaps(analysis: Analysis) -> list[str]:
     time = analysis.original.structure.time
-    if time is None or not analysis.plan.is_serial:
+    if time is None or analysis.plan.scheme.keeps_seasons:
         return []
     steps = np.diff(time)
     gaps = np.flatnonzero(steps > 1.5 * np.median(steps[steps > 0])) if steps.any() else steps[:0]
