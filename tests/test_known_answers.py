@@ -13,7 +13,7 @@ ANSWERS = {
     "airshed_calibration": ("k", 0.308, 0.01),
     "airshed_decay": ("p_exceed", 0.13496, 0.01),
     "airshed_forecast": ("p_exceed", 0.1289, 0.02),
-    "airshed_year": ("exceedance_days", 8.7, 0.04),
+    "airshed_year": ("exceedance_days", 7.335, 0.03),
     "coin": ("p_heads", 0.75, 1e-9),
     "hill": ("top", 28.6452, 1e-4),
     "hill_shapes": ("shallow", 0.682, 0.01),

@@ -48,6 +48,10 @@ DOUBTS = {
     "a flagged row": ("x,y\n1,1\n##2,2\n3,4\n", "", [5, 7]),
     "a label with #": ("g,y\na,1\n#b,2\nc,4\n", "", [5, 7]),
     "stale summaries": ("g,y\na,1\nb,2\nMean,7\nSD,5\n", "", [3, 15]),
+    "a wordy row": ("x,y\n1,1\n2,2\n\nnew probe,put in\n3,4\n", "", [3]),
+    "a lone marker": ("y\n" + "0\n1\n" * 6 + "99.99\n", "", [6, 105.99]),
+    "early years": ("y\n31/12/25\n31/12/45\n", "data.time_unit: days", [7305]),
+    "a race": ("d,y\n2023-06-01,25:15\n2023-06-02,26:00\n", "", [184_500, 3075]),
     "two tables": ("450\nt,y\n0:00:00,1\n\n620\nt,y\n0:00:00,2\n", "", [1]),
     "two grids": ("a\n" + PLATE.format(1) + "\nb\n" + PLATE.format(2), "data.grid: y", [4, 12]),
     "a late letter": (b"g,y\n" + (b"a" * 999 + b",0\n") * 9000 + b"\xb5,1\n", "", [1]),
@@ -86,6 +90,9 @@ def test_a_reading_is_never_advised_to_be_missing(tmp_path, cell):
         ("g,y\nMin,1\nMean,2\nMax,4\nMin,3\nMean,5\nMax,9\nMin,0\n", 24),
         ("g,y\na,1\na,2\nSubtotal,3\nb,4\nb,5\nSubtotal,9\nGrand total,12\n", 12),
         ("g;y\na;1,5\nb;2,25\nc;3\nMean;2,25\nSD;0,75\nN;3\n", 6.75),
+        ("g,y\na,10\nb,20\nA Total,30\nc,5\nd,6\nTotal (all),41\n", 41),
+        ("g,y\na,1.1\nb,2.2\nc,3.3\nTotal,6.7\n", approx(6.6)),
+        ("g,y,z\nAnn,31,162\nBob,45,181\nMax,52,181\nMinh,61,162\n", 189),
         ("g,y\n#1,1\n#2,2\n# 3,4\n", 7),
         ("x,y\n1,1\n\n2,2\n\nSite closed\n", 3),
         ("g,y\na,1\n\nDay two\nb,2\n", 3),
@@ -94,6 +101,14 @@ def test_a_reading_is_never_advised_to_be_missing(tmp_path, cell):
 )
 def test_rows_go_only_if_they_are_certainly_not_data(tmp_path, content, total):
     assert total_of(tmp_path, content) == total
+
+
+@pytest.mark.parametrize(
+    "content",
+    [",1,2\nA,1,2\nC,3,4\n", ",1,12\nA,1,2\nB,3,4\n", ",1,2\nA,1,2\n\nB,3,4\n"],
+)
+def test_a_grid_may_skip_rows_and_columns(tmp_path, content):
+    assert total_of(tmp_path, content, settings="data.grid: y") == 10
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,13 @@ from pandas.api.types import is_numeric_dtype
 from runner.config.keys.data import DataSpec
 from runner.data import cells
 from runner.data.layout import VALUE, header_names
-from runner.data.names import chosen_places, name_key, numbered
+from runner.data.names import chosen_places, name_key, numbered, setting
 from runner.data.sheets import Grid
 from runner.errors import InputError, counted
 
 _UNIT = re.compile(
-    r"[(\[°%].*|.+/.+|-+|[pnuµμmcdk]?(M|mol|g|[Ll]|m|s|V|A|Pa|Hz|W)|h|hr|min|days?|pp[mb]|mmHg|AU"
+    r"[(\[°%].*|(?![\d.,]+ ?[^\W\d]).+/.+|-+"
+    r"|[pnuµμmcdk]?(M|mol|g|[Ll]|m|s|V|A|Pa|Hz|W)|h|hr|min|days?|pp[mb]|mmHg|AU"
     r"|OD|R[FL]U|deg ?[CF]?|\d*[sdn]|10\^.*"
 )
 _TAIL_ROWS = 50
@@ -193,6 +194,19 @@ class Body:
                 opening, was_apart, opened_before = place, is_apart, next_data
             following = frame.iloc[data[next_data : next_data + 1]]
             is_header = self._is_wordy(row) and len(_filled(row)) >= following.count().sum()
+            if (
+                was_apart
+                and is_header
+                and opening == place
+                and self._could_go_on(frame[:place], following)
+            ):
+                number = frame.index[place]
+                raise InputError(
+                    f"{self.source}, row {number}: it has words where numbers belong, and more "
+                    "rows "
+                    "follow. Correct it or, if the table ends there, add "
+                    f"{setting('range', f':{number - 1}')}"
+                )
             if following.empty or (was_apart and is_header):
                 self.notes.append(
                     f"From row {frame.index[opening]} on are remarks or another table, which were "
@@ -200,6 +214,16 @@ class Body:
                 )
                 return frame.iloc[:opening]
         return frame
+
+    def _could_go_on(self, before: pd.DataFrame, following: pd.DataFrame) -> bool:
+        """Whether the next row is like the others, and has a new label or a higher number."""
+        if following.empty:
+            return False
+        (row,), earlier = _texts(following), [each[0] for each in _texts(before.tail(_TAIL_ROWS))]
+        is_alike = len(_filled(row)) == len(_filled(self.names))
+        last, first = pd.to_numeric(pd.Series([earlier[-1], row[0]]), "coerce")
+        is_new = row[0] not in earlier and not first < last and np.isnan(first) == np.isnan(last)
+        return is_alike and is_new and self._values(row) == len(self.typed)
 
     def _is_remark(self, row: Row, is_apart: bool) -> bool:
         filled = _filled(row)

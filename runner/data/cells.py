@@ -139,7 +139,8 @@ def evident_sentinel(values: Array, extremes: list[float]) -> float | None:
     for extreme in (each for each in extremes if _SENTINEL.fullmatch(str(each))):
         rest = values[(values != extreme) & ~np.isnan(values)]
         is_repeated = np.count_nonzero(values == extreme) > 1
-        if rest.size > 2 and (is_repeated or extreme < 0 or extreme >= 999):
+        is_lone = extreme >= 99 and rest.size > 9 and extreme - rest.max() > 5 * np.ptp(rest)
+        if rest.size > 2 and (is_repeated or is_lone or extreme < 0 or extreme >= 999):
             is_far = np.abs(rest - extreme).min() > 2 * np.ptp(rest) > (0 if extreme > 0 else -1)
             if is_far or (extreme < 0 <= rest.min() and is_repeated):
                 return float(extreme)

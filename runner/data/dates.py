@@ -22,7 +22,7 @@ DATE = re.compile(
 _TIME = r"(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?(?: ?([AaPp])\.?[Mm]\.?)?"
 # Days may go first, as in 1.02:30:00 or 1 day, 2:30:00.
 CLOCK = re.compile(rf"(?:(-?\d+)(?:\.| days?,? \+?))?{_TIME}")
-_IN_DATE = rf"(?:T|,? +)(){_TIME} ?(Z|UTC|GMT|[-+]\d\d:?\d\d)?"
+_IN_DATE = rf"(?:T|,? +)(){_TIME}(?: ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?"
 # Two-digit years from the first to the second need their century named.
 _DOUBTFUL_YEARS = 36, 69
 
@@ -75,10 +75,15 @@ def _parsed(days: pd.Series, order: str) -> Array:
 
 def _day_seconds(days: pd.Series, spec: DataSpec, reject: Reject, note: Note) -> Array:
     is_short = not re.search(r"\d{4}", days[0])
+    months = days.str.extract(rf"(?i)^({_MONTH})[-. ]+(?:[0-2]?\d|3[01])$")[0].dropna()
+    if len(months) == len(days) and (months == months.shift()).any() and not spec.first_year:
+        reject(
+            0, "may be a day with no year. Add the year or, if that is it, data.first_year: 2000"
+        )
     readings = {
         order: _parsed(_with_full_years(days, order, spec.first_year) if is_short else days, order)
         for order in ([spec.dates] if spec.dates else ["day_first", "month_first", "year_first"])
-        if order != "year_first" or spec.dates or re.fullmatch(r"\d\d[-/]\d\d[-/]\d\d", days[0])
+        if order != "year_first" or spec.dates or re.fullmatch(r"\d\d[-/.]\d\d[-/.]\d\d", days[0])
     }
     order = min(readings, key=lambda each: np.isnan(readings[each]).sum())
     seconds = readings[order]
@@ -100,7 +105,9 @@ def _day_seconds(days: pd.Series, spec: DataSpec, reject: Reject, note: Note) ->
         years = (EPOCH + pd.to_timedelta(seconds, "s")).year
         is_doubtful = (_DOUBTFUL_YEARS[0] <= years % 100) & (years % 100 <= _DOUBTFUL_YEARS[1])
         if is_doubtful.any() and not spec.first_year:
-            fix = f"data.first_year: {1900 + years[is_doubtful].min() % 100}"
+            # The record most likely starts after the longest run of years that it lacks.
+            held = np.unique(years % 100)
+            fix = f"data.first_year: {1900 + held[np.diff(held, prepend=held[-1] - 100).argmax()]}"
             reject(int(is_doubtful.argmax()), f"has no century. Give the earliest, as in {fix}")
         note(f"Two-digit years were read as {min(years)} to {max(years)} (data.first_year).")
     return seconds
@@ -116,6 +123,7 @@ def to_dates(cells: pd.Series, spec: DataSpec, reject: Reject, note: Note) -> tu
         pd.Series(days), spec, lambda code, why: reject(int(np.argmax(codes == code)), why), note
     )
     zones = parts[6].replace("", None).replace("Z|UTC|GMT", "+0000", regex=True)
-    hours, minutes = np.divmod(abs(leads := zones.replace(":", "", regex=True).astype(float)), 100)
+    leads = zones.astype("str").str.replace(":", "").str.pad(5, "right", "0").astype(float)
+    hours, minutes = np.divmod(abs(leads), 100)
     lead = np.sign(leads) * (3600 * hours + 60 * minutes)
     return seconds[codes] + _clock_seconds(parts)[time_codes], lead.to_numpy()[time_codes]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import pairwise
 from string import ascii_uppercase
 from typing import NamedTuple
 
@@ -29,23 +29,32 @@ class Read(NamedTuple):
 
 
 def _runs(row: list[str]) -> Iterator[slice]:
-    """Where consecutive whole numbers stand side by side."""
-    offsets = [
-        int(c) - place if re.fullmatch("[0-9]{1,2}", c) else None for place, c in enumerate(row)
-    ]
-    for offset, members in groupby(range(len(row)), offsets.__getitem__):
-        places = list(members)
-        if offset is not None and len(places) > 1:
-            yield slice(places[0], places[-1] + 1)
+    """Where rising column numbers stand side by side. Unused columns may have been left out."""
+    numbers = [int(cell) if re.fullmatch("[0-4]?[0-9]", cell) else -1 for cell in row]
+    breaks = [n for n in range(1, len(row)) if not 0 <= numbers[n - 1] < numbers[n]]
+    for start, stop in pairwise([0, *breaks, len(row)]):
+        if stop - start > 1 and not (start and row[start - 1].upper() in _LETTERS):
+            yield slice(start, stop)
 
 
 def _lettered(rows: Rows, top: int, span: slice, left: int) -> dict[str, Lines]:
     """A letter may have a line for each read, which is then named at its right."""
-    letters, starts = _LETTERS[_LETTERS.index(rows[top + 1][left].upper()) :], list[int]()
-    for end in range(top + 1, len(rows)):
-        if [rows[end][left].upper()] == letters[len(starts) :][:1]:
+    height = next((_HEIGHTS[n] for n in (12, 24) if int(rows[top][span.stop - 1]) <= n), 32)
+    starts, letters, reached = list[int](), list[str](), -1
+
+    def is_next(line: int) -> bool:
+        """Unused rows may have been left out too."""
+        later = _LETTERS[reached + 1 : max(height, reached + 2) if starts else None]
+        return rows[line][left].upper() in later
+
+    for end in range(top + 1, len(rows) - 1):
+        if is_next(end):
             starts.append(end)
-        elif rows[end][left] or not any(rows[end][span.start : span.stop + 1]):
+            letters.append(rows[end][left].upper())
+            reached = _LETTERS.index(letters[-1])
+        elif rows[end][left] or not (
+            any(rows[end][span.start : span.stop + 1]) or is_next(end + 1)
+        ):
             break
     # Further lines under the last letter alone are a summary, or the next grid's heading.
     depth = (starts[1] if len(starts) > 1 else end) - starts[0]
@@ -54,7 +63,7 @@ def _lettered(rows: Rows, top: int, span: slice, left: int) -> dict[str, Lines]:
         return {names.pop() if len(names) == 1 else "": list(zip(starts, letters, strict=False))}
     reads: dict[str, Lines] = {}
     for start, stop, letter in zip(starts, [*starts[1:], end], letters, strict=False):
-        for place in range(start, min(start + depth, stop)):
+        for place in (n for n in range(start, min(start + depth, stop)) if any(rows[n])):
             name = rows[place][span.stop] or f"line {place - start + 1}"
             reads.setdefault(name, []).append((place, letter))
     return reads

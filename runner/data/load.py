@@ -67,7 +67,7 @@ def _from_frame(frame: pd.DataFrame, source: str, spec: DataSpec) -> Table:
     for place, dtype in enumerate(frame.dtypes):
         # Any other is read from its text, as it will be from a saved copy.
         is_plain = dtype.kind in "biuf" or (dtype.kind in "mM" and isinstance(dtype, np.dtype))
-        if dtype == "float32":
+        if dtype.kind == "f" and dtype.itemsize < 8:
             frame.isetitem(place, frame.iloc[:, place].astype(float).array)
         elif not is_plain and dtype != "str":
             frame.isetitem(place, frame.iloc[:, place].map(str, "ignore").astype(str).array)

@@ -186,7 +186,8 @@ class Table:
         codes, texts, reject = self._distinct_cells(column)
         clock, place = self.spec.clock, self.columns.index(column)
         before = self.columns[max(place - 1, 0)]
-        if not clock and self.columns.count(before) == 1 and "dates" in self.kind(before):
+        follows_dates = self.columns.count(before) == 1 and "dates" in self.kind(before)
+        if not clock and follows_dates and texts.str.match("([01]?[0-9]|2[0-4]):").all():
             clock = "h:mm"
         seconds = np.append(dates.to_durations(texts, clock, reject), np.nan)[codes]
         turns = dates.midnights(seconds)

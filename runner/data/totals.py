@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from runner.data.cells import readable_numbers
+from runner.data.cells import listed_numbers, readable_numbers
 from runner.data.names import name_key, setting
 from runner.data.table import Table
 from runner.errors import InputError, counted
@@ -16,7 +16,10 @@ from runner.execution.arrays import Array
 
 _PLAIN = r"(grand |sub-? ?)?(totals?|sum|summe)|means?|av(era)?ge?|median|geo\w* ?mean"
 # These may well be labels, so they need three matching digits, or a summary just above.
-_OTHERS = r"s\.?d\.?|st.{0,7}dev\w*|se|sem|n|count|min\w*|max\w*|range|var\w*|%? ?(cv|rsd)[ (%)]*"
+_OTHERS = (
+    r"s\.?d\.?|st.{0,7}dev\w*|se|sem|n|count|m(in|ax)(\.|imum)?|range|var\w*|%? ?(cv|rsd)[ (%)]*"
+)
+_WORDED = r".+\btotals?\b.*|totals?\b.+"
 _LOOKED_AT = 5000
 
 
@@ -38,13 +41,17 @@ def _summaries(label: str, block: pd.DataFrame) -> list[pd.Series]:
 
 
 def _sums_up(label: str, row: Array, block: pd.DataFrame, least_digits: int) -> bool:
-    """Whether at least half of its numbers do, as far as their rounding shows."""
+    """Whether half of its numbers do, as far as rounding shows; for a doubtful label, most."""
     digits = [np.format_float_positional(abs(value), trim="-") for value in row]
     rounding = np.array([0.51 * 10.0 ** -len(each.partition(".")[2]) for each in digits])
     is_telling = [len(each.replace(".", "").lstrip("0")) >= least_digits for each in digits]
+    if "total" in label:
+        # The parts may have been rounded too.
+        label, rounding = "total", rounding * np.where(rounding < 0.5, 1 + len(block) ** 0.5, 1)
     gaps = np.abs(np.array(_summaries(label, block)) - row)
     agrees = (gaps <= rounding + 1e-9 * np.abs(row)).any(axis=0) & is_telling
-    return len(block) > 1 and 2 * agrees.sum() >= max(np.isfinite(row).sum(), 1)
+    needed = max(np.isfinite(row).sum(), 1) + (least_digits > 1)
+    return len(block) > 1 and 2 * agrees.sum() >= needed
 
 
 def _labelled_rows(table: Table, wanted: Collection[str]) -> tuple[int, pd.Series] | None:
@@ -53,7 +60,7 @@ def _labelled_rows(table: Table, wanted: Collection[str]) -> tuple[int, pd.Serie
         if is_numeric_dtype(column):
             continue
         ends = pd.concat([column[:_LOOKED_AT], column[-_LOOKED_AT:]]).dropna().astype(str)
-        labels = ends[ends.str.fullmatch(rf"(?i)\s*({_PLAIN}|{_OTHERS}):?\s*")].unique()
+        labels = ends[ends.str.fullmatch(rf"(?i)\s*({_PLAIN}|{_OTHERS}|{_WORDED}):?\s*")].unique()
         if len(labels):
             found = column.where(column.isin(labels) & ~column.isin(table.spec.real or ()))
             # Total may be a category beside Dissolved.
@@ -84,14 +91,17 @@ def without_totals(table: Table, wanted: Collection[str]) -> Table:
     frame, (place, labels) = table.frame, found
     mark = table.spec.decimal or table.decimal_hint
     others = [each for other, (_, each) in enumerate(frame.items()) if other != place]
+    marks = "% " + "".join(table.spec.strip or ())
     numbers = pd.DataFrame(
-        {n: readable_numbers(c.astype(str).str.rstrip("% "), mark) for n, c in enumerate(others)}
+        {n: readable_numbers(c.astype(str).str.strip(marks), mark) for n, c in enumerate(others)}
     )
-    numbers = numbers.where(numbers.abs() < 1e150)
+    is_missing = numbers.isin(listed_numbers(table.spec.missing))
+    numbers = numbers.where((numbers.abs() < 1e150) & ~is_missing)
     is_total, start, last = np.zeros(len(frame), dtype=bool), 0, -1
     for at in np.flatnonzero(labels.notna())[:_LOOKED_AT]:
         label, follows = name_key(labels.iloc[at]).rstrip(":"), at == last + 1 > 0
-        least_digits = 0 if follows else 1 if re.fullmatch(_PLAIN, label) else 3
+        usual = 1 if re.fullmatch(_PLAIN, label) else 2 if "total" in label else 3
+        least_digits = 0 if follows else usual
         tops = {start if follows else last + 1, 0}
         blocks = (numbers[top:at][~is_total[top:at]] for top in sorted(tops, reverse=True))
         if any(_sums_up(label, numbers.to_numpy()[at], each, least_digits) for each in blocks):

@@ -18,7 +18,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from runner.data.cells import UNSAVED
+from runner.data.cells import NUMBER, UNSAVED
 from runner.data.names import chosen_places
 from runner.data.sheets import Sheet, column_number, sheet_of_rows
 from runner.errors import InputError
@@ -69,7 +69,7 @@ def _check_extent(markup: bytes, source: str) -> None:
 
 
 def _sheet(path: Path, workbook: CalamineWorkbook, name: str) -> Sheet:
-    source, markup, notes = f"{path.name}, sheet '{name}'", _markup(path, name), []
+    source, markup, notes = f"{path.name}, sheet '{name}'", _markup(path, name), list[str]()
     _check_extent(markup, source)
     sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
     rows: dict[int, dict[int, str]] = {}
@@ -84,6 +84,10 @@ def _sheet(path: Path, workbook: CalamineWorkbook, name: str) -> Sheet:
         for (top, left), (bottom, _) in sheet.merged_cell_ranges:
             for number in filter(rows.__contains__, range(top + 1, bottom + 1)):
                 rows[number][left] = rows.get(top, {}).get(left, "")
+                if NUMBER.fullmatch(rows[number][left]) and not notes:
+                    notes.append(
+                        f"In {source}, a merged cell's number counts for each of its rows."
+                    )
     except MergedCellsNotSupported:
         if re.search(rb'rows-spanned="(?!1")', markup):
             notes.append(f"{path.name} has merged cells; only their first rows hold the value.")

@@ -16,7 +16,7 @@ from runner.config.overrides import overridden
 from runner.config.yaml_text import dump_yaml
 from runner.data.attachment import Attachment
 from runner.data.cells import EITHER
-from runner.data.kept import kept_copy, layout_name
+from runner.data.kept import LAYOUT_KEYS, kept_copy, layout_name
 from runner.data.load import Loaded
 from runner.data.names import name_key
 from runner.errors import InputError
@@ -31,7 +31,8 @@ def _is_input(key: str) -> bool:
     return key.partition(".")[0] in ("data", "draws_from")
 
 
-def _one_job_for_each_input(plan: Plan, functions: Functions) -> Iterator[Job]:
+def _one_job_for_each_input(plan: Plan, functions: Functions) -> Iterator[Job | None]:
+    """None for one that cannot be prepared."""
     alike: dict[str, list[dict[str, Any]]] = {}
     for values in plan.jobs:
         alike.setdefault(str([v for key, v in values.items() if _is_input(key)]), []).append(values)
@@ -40,6 +41,8 @@ def _one_job_for_each_input(plan: Plan, functions: Functions) -> Iterator[Job]:
             with suppress(InputError):
                 yield plan.prepare(values, functions)
                 break
+        else:
+            yield None
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -90,11 +93,16 @@ class _Inputs:
         """Returns the settings that read the copies."""
         text = "\n".join(_texts_in([settings, list(plan.swept.values())]))
         is_data_swept = any(key.partition(".")[0] == "data" for key in plan.swept)
-        for job in _one_job_for_each_input(plan, functions):
+        is_layout_swept = any(key.removeprefix("data.") in LAYOUT_KEYS for key in plan.swept)
+        # No one copy could serve both ways of keeping, or show why a layout fails.
+        stays = "data.keep" in plan.swept or (
+            is_layout_swept and None in _one_job_for_each_input(plan, functions)
+        )
+        for job in filter(None, _one_job_for_each_input(plan, functions)):
             spec, loaded, supplied = job.problem.spec, job.problem.loaded, job.problem.supplied
             if supplied:
                 self.keep(getattr(spec, "draws_from", ""), supplied.attachment)
-            if not (loaded and spec.data and spec.data.path):
+            if stays or not (loaded and spec.data and spec.data.path):
                 continue
             if spec.data.keep == "original":
                 for key, attachment in loaded.files.items():

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from runner.config.keys.analysis import Normalization
 from runner.config.keys.bootstrap import BootstrapSpec
 from runner.config.keys.data import DataSpec, Wide
-from runner.config.keys.experiment import Forcing, Placement, PlotSpec, Spec
+from runner.config.keys.experiment import EventSpec, Forcing, Placement, PlotSpec, Resampling, Spec
 from runner.config.keys.fit import Alternative, FitSpec
 from runner.config.keys.mcmc import McmcSpec
 from runner.config.keys.parameters import Parameter
@@ -35,6 +35,7 @@ _NESTED: dict[str, type[Section]] = {
     "compare": Alternative,
     "forcing": Forcing,
     "solve": Goal,
+    "events": EventSpec,
 }
 _INTERNAL_KEYS = ("frame", "arguments")
 _MOST_LISTED = 20
@@ -54,6 +55,8 @@ def _describe(error: Mapping[str, Any]) -> str:
         known = list(_NESTED[path[0]].model_fields) if len(path) > 1 else ALL_KEYS
         if path[:2] == ["data", "wide"] and len(path) > 2:
             known = list(Wide.model_fields)
+        if path[:2] == ["forcing", "resample"] and len(path) > 2:
+            known = list(Resampling.model_fields)
         if path[0] != "parameters" and "parameters" in path[:-1]:
             known = list(Parameter.model_fields)
         problem = unknown_key(path[-1], [key for key in known if key not in _INTERNAL_KEYS])

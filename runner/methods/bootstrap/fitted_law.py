@@ -117,6 +117,11 @@ def has_influence(node: Node) -> bool:
     return isinstance(law, LawFit) and law.likelihood.terms is not None
 
 
+def has_many_values(node: Node) -> bool:
+    function = getattr(node.value, "function", None)
+    return isinstance(function, _Quantiles) and len(function.probabilities) > 1
+
+
 def influence_on(argument: Node) -> Node:
     (fit,) = argument.args
     effects = Node("user", (fit, *fit.args), PythonFunction("influence", fit.value.influence))

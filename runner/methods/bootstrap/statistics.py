@@ -25,7 +25,12 @@ from runner.formula.tree import (
     variable,
     walk,
 )
-from runner.methods.bootstrap.fitted_law import has_influence, influence_on, law_fits
+from runner.methods.bootstrap.fitted_law import (
+    has_influence,
+    has_many_values,
+    influence_on,
+    law_fits,
+)
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 from runner.methods.bootstrap.sample import Outcome, Sample
 from runner.methods.bootstrap.tail import Tail
@@ -80,7 +85,7 @@ def influence_formula(statistic: Node) -> Node | None:
         return is_simple and all(map(is_row_level, reducer.args))
 
     leaves = list(filter(is_leaf, walk(statistic, stop=is_leaf)))
-    if not all(map(is_known, leaves)):
+    if not all(map(is_known, leaves)) or any(map(has_many_values, walk(statistic))):
         return None
     stand_ins = {leaf: variable(f"`leaf {place}`") for place, leaf in enumerate(leaves)}
     outer, restore = replace(statistic, stand_ins), {name: leaf for leaf, name in stand_ins.items()}
