@@ -7,6 +7,7 @@ trials: null
 noise: auto
 loss: squared
 cluster: null
+random: {}
 weights: null
 sigma: null
 normalize: null

@@ -106,6 +106,7 @@ LAWS = [
     ("student_t", {"df": 4, "location": 1, "scale": 2}, stats.t(4, 1, 2)),
     ("gumbel", {"location": 1, "scale": 2}, stats.gumbel_r(1, 2)),
     ("gev", {"location": 1, "scale": 2, "shape": 0.2}, stats.genextreme(-0.2, 1, 2)),
+    ("cauchy", {"location": 1, "scale": 2}, stats.cauchy(1, 2)),
     ("gpd", {"scale": 2, "shape": 0.1}, stats.genpareto(0.1, scale=2)),
     ("bernoulli", {"p": 0.3}, stats.bernoulli(0.3)),
     ("binomial", {"n": 40, "p": 0.3}, stats.binom(40, 0.3)),

@@ -23,7 +23,17 @@ def _trials(study: str, name: str, peers: bool, numbers: range) -> list[dict[str
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument(
-        "study", choices=["bootstrap", "fit", "noise", "verdicts", "held_out", "simulate", "chain"]
+        "study",
+        choices=[
+            "bootstrap",
+            "fit",
+            "noise",
+            "verdicts",
+            "held_out",
+            "simulate",
+            "chain",
+            "subjects",
+        ],
     )
     parser.add_argument("--data-sets", type=int, default=2000)
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")

@@ -246,6 +246,15 @@ def student_t(df: float, location: float = 0.0, scale: float = 1.0) -> Distribut
 _GUMBEL_MOMENTS = {"location": "mean(x) - 0.45*sd(x)", "scale": "0.78*sd(x)"}
 
 
+@family("cauchy")
+def cauchy(scale: float, location: float = 0.0) -> Distribution:
+    positive(scale=scale)
+    return Distribution(
+        lambda u: location - scale / np.tan(np.pi * u),
+        exceeded=lambda q: location + scale / np.tan(np.pi * q),
+    )
+
+
 @family(
     "gumbel",
     log_density="-log(scale) - (x - location)/scale - exp((location - x)/scale)",

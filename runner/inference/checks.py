@@ -38,6 +38,10 @@ REPLICATE_READINGS = Check("replicate_readings", "An unknown's readings agree.",
 # An AICc this far above the best has essentially no support (Burnham and Anderson, 2002).
 BEST_MODEL = Check("best_model", "No model that it was compared with fits clearly better.", 10)
 
+# Subjects
+
+VARIES = Check("varies", "The data tell the spread between subjects from its limit.")
+
 # The bootstrap
 
 SPREAD = Check("spread", "The resamples vary enough to give an interval.")

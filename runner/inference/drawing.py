@@ -46,11 +46,11 @@ def curve_charts(
         (each.fit.groups, _weighted_residuals(each, fitted[each.uncertainty.rows]))
         for each in analyses
     )
-    return _Drawing(view, bands, model.noise.to_response_scale(fitted), residuals, outlier).charts()
+    return Drawing(view, bands, model.noise.to_response_scale(fitted), residuals, outlier).charts()
 
 
 @dataclass(frozen=True)
-class _Drawing:
+class Drawing:
     view: CurveView
     bands: dict[int, Band]
     fitted: Array
@@ -181,7 +181,7 @@ class _Drawing:
     @property
     def _residual_label(self) -> str:
         model = self.view.model
-        if not model.noise.is_least_squares:
+        if model.random or not model.noise.is_least_squares:
             return "Standardised residual"
         label = "Residual" if model.root_weight is ONE else "Weighted residual"
         return f"{label} of the logarithm" if model.noise.on_logs else label

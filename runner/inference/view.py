@@ -121,6 +121,27 @@ class CurveView:
         return self.model.table.numbers(self.column, is_time=True)[data.positions]
 
     @cached_property
+    def subject_axis(self) -> str | None:
+        """The column along which each subject's rows lie."""
+        data, effects = self.model.data, self.model.random
+        assert effects
+        owners = effects.subjects.codes[data.positions] * len(data.groups) + data.group
+        _, firsts, owners = np.unique(owners, return_index=True, return_inverse=True)
+        named = [self._chosen] if self._chosen in data.columns else []
+        moving = (
+            name
+            for name in (*named, *self._varying)
+            if name
+            and not is_internal(name)
+            and (data.columns[name] != data.columns[name][firsts][owners]).any()
+        )
+        return next(moving, None)
+
+    @property
+    def along_subjects(self) -> Array | None:
+        return self.model.data.columns[self.subject_axis] if self.subject_axis else None
+
+    @cached_property
     def log_x(self) -> bool:
         """By default, for doses: a column whose logarithm the model takes, or a skewed one."""
         if self.x is None or not np.nanmin(self.x) >= 0 < np.nanmax(self.x):
@@ -135,7 +156,13 @@ class CurveView:
     @cached_property
     def colors(self) -> tuple[Array, Array] | None:
         labelled = [each.column for each in self.model.equations.by_label.values()]
-        name = next(filter(None, (self.spec.plot.color, self.spec.cluster_column, *labelled)), None)
+        named = (
+            self.spec.plot.color,
+            self.spec.cluster_column,
+            *labelled,
+            self.spec.subject_column,
+        )
+        name = next(filter(None, named), None)
         data = self.model.data
         if len(data.responses) > 1:
             return data.response_codes, np.array([each.label for each in data.responses])

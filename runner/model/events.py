@@ -87,7 +87,7 @@ def _recorded(
         first, second = table.frame.index[rows[is_twice.argmax() :][:2]]
         raise InputError(
             f"rows {first} and {second} record one at the same time. If they are of different "
-            "subjects, name that column under group or cluster; if not, join the rows."
+            "subjects, name that column under group, cluster or random; if not, join the rows."
         )
     count = int(subjects.max()) + 1
     if count > 1:

@@ -64,6 +64,13 @@ class Prior:
             return float(np.log(abs(value - self._edge[0]) or np.nan_to_num(error, nan=1.0) or 1.0))
         return value
 
+    def positions(self, values: Array) -> Array:
+        """Roughly, for a start."""
+        if self.law:
+            grid = np.linspace(-4.5, 4.5, 2001)
+            return np.interp(values, self.law.from_normal(grid), grid)
+        return np.log(np.abs(values - self._edge[0])) if self._edge else values
+
     def for_fitting(self) -> Parameter:
         """The range to search for a start, and the bounds that the start must keep to."""
         if self.law is None:
@@ -75,7 +82,7 @@ class Prior:
         given = self.parameter
         if given.dist:
             listed = ", ".join(f"{key} {value}" for key, value in given.arguments.items())
-            return f"{given.dist}({listed})"
+            return f"{given.dist}({listed}){' above 0' if given.min == 0 else ''}"
         low, high = given.bounded_range or (given.min, given.max)
         words = ["flat"]
         if given.scale == "log":

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from runner.config.keys.analysis import SPREAD_NAME
 from runner.config.keys.experiment import Spec
+from runner.config.keys.parameters import Parameter
 from runner.data.attachment import Attachment
 from runner.data.load import Loaded, load
 from runner.data.table import Table
@@ -61,6 +63,28 @@ def _column_candidates(spec: Spec) -> set[str]:
     return (names - spec.parameters.keys()) | {name.strip("`") for name in spec.column_names()}
 
 
+def equations_of(
+    spec: Spec,
+    table: Table | None,
+    functions: Mapping[str, UserFunction],
+    supplied: Supplied | None,
+) -> Equations:
+    lines, parameters = list(spec.model), dict(spec.parameters)
+    if getattr(spec, "random", None):
+        parameters = {n: each for n, each in parameters.items() if not SPREAD_NAME.fullmatch(n)}
+    if supplied and supplied.subjects:
+        own = {*parameters, *(line.left.value for line in parse_lines(lines))}
+        drawn = {name: line for name, line in supplied.subjects.items() if name not in own}
+        lines += drawn.values()
+        used = {name for line in parse_lines(drawn.values()) for name in line.right.names}
+        normal = Parameter(dist="normal", arguments={"mean": 0.0, "sd": 1.0})
+        parameters |= dict.fromkeys(sorted(used - supplied.columns.keys()), normal)
+    columns = supplied.columns if supplied else ()
+    return Equations(
+        lines, parameters, table, functions, columns, is_fitted=spec.method != "simulate"
+    )
+
+
 def build_problem(
     spec: Spec, functions: Mapping[str, Callable[..., Any]], supplied: Supplied | None = None
 ) -> Problem[Spec]:
@@ -72,12 +96,5 @@ def build_problem(
         table = filtered(loaded.table, wrapped)
     elif spec.method != "simulate":
         raise InputError(f"data: method {spec.method} needs data. Give a file's path.")
-    equations = Equations(
-        spec.model,
-        spec.parameters,
-        table,
-        wrapped,
-        supplied.columns if supplied else (),
-        is_fitted=spec.method != "simulate",
-    )
+    equations = equations_of(spec, table, wrapped, supplied)
     return Problem(spec, equations, loaded, supplied)

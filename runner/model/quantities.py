@@ -85,9 +85,20 @@ class Quantity:
         return np.broadcast_to(value, point.shape[1:])
 
     def gradient(self, point: Array, formula: Node | None = None) -> Array:
-        slopes = Program([derivative(formula or self.formula, n) for n in self.layout.names])
-        values = slopes(self.layout.values(point))
-        return np.array([np.broadcast_to(each, point.shape[1:]) for each in values])
+        return self.at_with_gradient(point, formula or self.formula)[1]
+
+    def at_with_gradient(self, point: Array, formula: Node) -> tuple[Array, Array]:
+        if formula not in self._programs:
+            slopes = (derivative(formula, name) for name in self.layout.names)
+            self._programs[formula] = Program([formula, *slopes])
+        results = np.empty((len(point) + 1, *point.shape[1:]))
+        for place, each in enumerate(self._programs[formula](self.layout.values(point))):
+            results[place] = each
+        return results[0], results[1:]
+
+    @cached_property
+    def _programs(self) -> dict[Node, Program]:
+        return {}
 
 
 class _Doses:

@@ -42,7 +42,7 @@ def _system(problem: Problem[DataAnalysisSpec], time: str, groups: Groups) -> Sy
             f"time: some rows of '{time}' come before {ode.start:g}, the time of the initial "
             "values."
         )
-    labels = [*spec.group, *filter(None, [spec.cluster_column])]
+    labels = [*spec.group, *filter(None, [spec.subject_column or spec.cluster_column])]
     events = events_of(model, spec.events, Records(time, groups_of(table, labels, "group")))
     formulas = [*ode.rates.values(), *ode.initial.values()]
     if find("over_time", *formulas) or find("reduce", *formulas):

@@ -23,6 +23,7 @@ from runner.model.observations import Observations, by_response
 from runner.model.priors import Prior
 from runner.model.problem import Problem
 from runner.model.quantities import Quantity, quantities
+from runner.model.random_effects import RandomEffects, random_effects
 from runner.model.rows import Groups, groups_of
 from runner.model.scope import located
 
@@ -52,6 +53,8 @@ class StatisticalModel:
     # Only for a posterior. Beyond the layout's, they hold the sigma that least squares leaves out.
     priors: Mapping[str, Prior]
     quantities: tuple[Quantity, ...]
+    # If some parameters vary between subjects, the rest of this is the model of the pooled rows.
+    random: RandomEffects | None = None
     # The residual SD of each response, if least squares weights them by it.
     response_errors: tuple[float, ...] = ()
     # For some parameters: the formula of the others that they are searched round, in place of 0.
@@ -194,7 +197,13 @@ def compile_model(
     clusters = (
         [groups_of(problem.table, [spec.cluster_column], "cluster")] if spec.cluster_column else []
     )
-    data = observations(problem, [*labelled_by, *clusters])
+    subjects = (
+        [groups_of(problem.table, [spec.subject_column], "random")] if spec.subject_column else []
+    )
+    data = observations(problem, [*labelled_by, *clusters, *subjects])
+    if spec.random and not subjects:
+        why = "each subject is a group" if spec.group else "the search alone pools the rows"
+        data = replace(data, notes=[*data.notes, f"random is not used, as {why}."])
     absent = dict.fromkeys(_absent_labels(equations, data), ZERO)
     data = replace(
         data,
@@ -224,7 +233,12 @@ def compile_model(
 
     shared = _shared(spec, equations, list(parameters))
     layout = ParameterLayout.of(parameters, shared.union(of_noise) if shared else (), of_noise)
-    prediction = layout.formula(data.predicted)
+    prediction, random = layout.formula(data.predicted), None
+    if subjects:
+        left_out = {name: each for name, each in scales.items() if name not in layout.names}
+        random = random_effects(
+            spec, equations, subjects[0], layout, noise, left_out, priors=priors
+        )
     return StatisticalModel(
         equations=equations,
         data=data,
@@ -236,5 +250,6 @@ def compile_model(
         prediction=apply("log", prediction) if noise.on_logs else prediction,
         noise=noise.mapped(layout.formula),
         priors=chosen,
+        random=random,
         quantities=quantities(equations, layout, spec, data),
     )

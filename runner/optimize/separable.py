@@ -96,10 +96,10 @@ class SeparableModel:
         formulas = [
             (self._linear_parts(f), self._slopes(f)) for f in (self.predicted, *self.pulled)
         ]
-        return [StagedProgram(*_solving_once(*each), late) for each in formulas]
+        return [StagedProgram(*solving_once(*each), late) for each in formulas]
 
 
-def _solving_once(values: list[Node], slopes: list[Node]) -> tuple[list[Node], list[Node]]:
+def solving_once(values: list[Node], slopes: list[Node]) -> tuple[list[Node], list[Node]]:
     """An ODE that is solved with its sensitivities gives its states too."""
     needed = set(find("solver", *slopes))
     fuller = {

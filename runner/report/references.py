@@ -26,6 +26,8 @@ REFERENCES = {
     "Bühlmann 1997": "Bühlmann P (1997). Sieve bootstrap for time series. Bernoulli 3, 123-148.",
     "Dudek et al. 2014": "Dudek AE, Leśkow J, Paparoditis E, Politis DN (2014). A generalized "
     "block bootstrap for seasonal time series. J Time Ser Anal 35, 89-114.",
+    "Pinheiro and Bates 1995": "Pinheiro JC, Bates DM (1995). Approximations to the log-likelihood "
+    "function in the nonlinear mixed-effects model. J Comput Graph Stat 4, 12-35.",
     "Vehtari et al. 2021": "Vehtari A, Gelman A, Simpson D, Carpenter B, Bürkner P-C (2021). "
     "Rank-normalization, folding, and localization. Bayesian Analysis 16, 667-718.",
     "Wu 1986": "Wu CFJ (1986). Jackknife, bootstrap and other resampling methods in regression "

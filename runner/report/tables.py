@@ -19,6 +19,7 @@ HEADLINE_TABLES = {
     "comparison": "Comparison of models",
     "rivals": "Rival minima",
     "controls": "Controls",
+    "subjects": "Subjects",
     "inputs": "Inputs",
     "sensitivity": "Sensitivity",
     "diagnostics": "Convergence",

@@ -14,6 +14,7 @@ from runner.data.load import load
 from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.results.findings import Findings, draws_title
+from runner.results.new_subjects import new_subjects, typical_title
 from runner.results.reading import read_run
 
 # The kept copy of the draws carries what was said of them, so that a repeat says the same.
@@ -28,6 +29,8 @@ class Supplied:
     # What that analysis said against a quantity.
     cautions: dict[str, str]
     frame: pd.DataFrame
+    # For each quantity that varies between subjects: the line that gives a new subject's.
+    subjects: dict[str, str]
 
     @property
     def attachment(self) -> Attachment:
@@ -42,7 +45,7 @@ def _of_findings(findings: Findings) -> pd.DataFrame:
         ["group", "name", "verdict", "note"]
     ].to_numpy():
         title = draws_title(name, group)
-        if verdict == "not_estimable":
+        if verdict == "not_estimable" and typical_title(title) not in draws:
             draws = draws.assign(**{title: np.nan})
         if verdict != "ok":
             cautions.append(f"{title}: {note}")
@@ -70,8 +73,13 @@ def supplied_draws(source: str, run: Callable[[Draft], Findings]) -> Supplied:
         frame = _of_findings(run(draft))
     notes = frame[_CAUTIONS].dropna() if _CAUTIONS in frame else ()
     cautions = dict(str(note).partition(": ")[::2] for note in notes)
-    return Supplied(
-        {str(name): column.to_numpy(float) for name, column in frame.items() if name != _CAUTIONS},
-        cautions,
-        frame,
+    columns, subjects = new_subjects(
+        {str(name): column.to_numpy(float) for name, column in frame.items() if name != _CAUTIONS}
     )
+    cautions |= {
+        title: cautions[name]
+        for name in cautions
+        for title in (typical_title(name), f"part of {name}")
+        if title in columns
+    }
+    return Supplied(columns, cautions, frame, subjects)

@@ -1,5 +1,6 @@
 """The keys of the methods that work on data."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -19,6 +20,10 @@ from runner.distributions.family import FAMILIES, Family, family_name, likelihoo
 from runner.distributions.losses import ROBUST_LOSSES
 from runner.errors import InputError
 
+MAX_RANDOM = 10
+# The names of the spreads, under which `parameters` takes their priors.
+SPREAD_NAME = re.compile(r"(?:sd|corr)\(.+\)")
+
 
 class Normalization(Section):
     """Conditions that pick out the control rows for 0% and 100%."""
@@ -26,6 +31,28 @@ class Normalization(Section):
     zero: Text
     hundred: Text
     by: Texts = []
+
+
+class RandomParameters(Section):
+    """The parameters that vary between subjects."""
+
+    parameters: Annotated[Texts, Field(min_length=1, max_length=MAX_RANDOM)]
+    correlated: bool = False
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"parameters": given}
+
+
+def _one_grouping(given: Any) -> Any:
+    if given and not isinstance(given, dict):
+        raise ValueError("name the subjects' column and what varies, as in {Animal: [top, ec50]}.")
+    if given and len(given) > 1:
+        raise ValueError(
+            f"nested or crossed grouping ({', '.join(map(str, given))}) is not supported. Keep one "
+            "column here, and give a parameter `by` the other."
+        )
+    return given or {}
 
 
 Percentages = Annotated[list[Annotated[Number, Field(gt=0, lt=100)]], BeforeValidator(to_list)]
@@ -53,6 +80,7 @@ class DataAnalysisSpec(Spec):
     noise: Annotated[str, one_of("auto", "stated")]
     loss: Annotated[str, one_of("squared", *ROBUST_LOSSES)]
     cluster: Text | None
+    random: Annotated[dict[Text, RandomParameters], BeforeValidator(_one_grouping)]
     time: Text | None
     forcing: Forcing | None
     # A formula or, with several responses, one for each.
@@ -77,6 +105,12 @@ class DataAnalysisSpec(Spec):
     def cluster_column(self) -> str | None:
         return None if self.is_independent else self.cluster
 
+    @property
+    def subject_column(self) -> str | None:
+        """None too if each subject is a group, and so is fitted alone."""
+        alone = {name.strip("`").casefold() for name in self.group}
+        return next((name for name in self.random if name.strip("`").casefold() not in alone), None)
+
     def formulas(self) -> dict[str, str]:
         own = {"weights": self.weights, "sigma": self.sigma, "trials": self.trials}
         if self.normalize:
@@ -90,7 +124,27 @@ class DataAnalysisSpec(Spec):
 
     def column_names(self) -> list[str]:
         named = (self.cluster_column, self.time, *(each.by for each in self.parameters.values()))
+        named += (*self.random,)
         return [*super().column_names(), *self.group, *filter(None, named)]
+
+    def refuse_with_random(self, given: dict[str, object]) -> None:
+        if self.subject_column and (keys := [key for key, value in given.items() if value]):
+            raise ValueError(f"{keys[0]} cannot go with random. Remove one (random=null).")
+
+    @model_validator(mode="after")
+    def _check_random(self) -> Self:
+        subjects, cluster = self.subject_column, self.cluster_column
+        if subjects and cluster and cluster.casefold() != subjects.casefold():
+            raise ValueError(
+                f"cluster: nested or crossed grouping ({subjects}, {cluster}) is not supported."
+            )
+        if subjects and self.shared:
+            raise ValueError(
+                "shared cannot go with random. Leave out group, and give `by` to the parameters "
+                "that differ between the groups."
+            )
+        self.refuse_with_random({"loss (but likelihood: student_t can)": self.loss != "squared"})
+        return self
 
     @model_validator(mode="after")
     def _check_noise(self) -> Self:

@@ -68,6 +68,7 @@ class BootstrapSpec(DataAnalysisSpec):
             "sigma": self.sigma,
             "normalize": self.normalize,
             "shared": self.shared,
+            "random": self.random,
             "forcing": self.forcing,
             "bmd": self.bmd,
         }
@@ -106,6 +107,16 @@ class BootstrapSpec(DataAnalysisSpec):
     def _check_series_and_tail(self) -> Self:
         if self.threshold is not None and not self.distribution:
             raise ValueError("threshold needs the law of the excesses: distribution: gpd.")
+        self.refuse_with_random(
+            {
+                "strata": self.strata,
+                "season": self.season,
+                "block_length": self.block_length,
+                "distribution": self.distribution,
+                "check_coverage": self.check_coverage,
+                "detrend": self.detrend not in ("auto", "none"),
+            }
+        )
         if self.season and (self.cluster_column or self.strata):
             raise ValueError("season is for one series, so it cannot go with cluster or strata.")
         return self

@@ -41,10 +41,18 @@ class FitSpec(DataAnalysisSpec):
     compare: Annotated[dict[Text, Alternative], BeforeValidator(named_by_themselves)]
     unknowns: Annotated[dict[Text, Readings], BeforeValidator(named_by_themselves)]
 
+    @property
+    def subject_column(self) -> str | None:
+        """The search alone can only pool the rows."""
+        return super().subject_column if self.polish else None
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.reference and not self.group:
             raise ValueError("reference needs group, the column that tells the curves apart.")
+        self.refuse_with_random(
+            {"reference": self.reference, "compare": self.compare, "unknowns": self.unknowns}
+        )
         needs_polish = {
             "shared": self.shared,
             "compare": self.compare,
@@ -54,6 +62,6 @@ class FitSpec(DataAnalysisSpec):
         asked = [key for key, is_asked in needs_polish.items() if is_asked]
         if asked and not self.polish:
             raise ValueError(f"{asked[0]} needs the exact minimum, so it needs polish: true.")
-        if self.cluster and self.interval == "profile":
+        if self.cluster and not self.subject_column and self.interval == "profile":
             raise ValueError("a profile interval cannot allow for cluster. Use interval: auto.")
         return self

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from runner.config.keys.analysis import Normalization
+from runner.config.keys.analysis import Normalization, RandomParameters
 from runner.config.keys.bootstrap import BootstrapSpec
 from runner.config.keys.data import DataSpec, Wide
 from runner.config.keys.experiment import EventSpec, Forcing, Placement, PlotSpec, Resampling, Spec
@@ -35,6 +35,7 @@ _NESTED: dict[str, type[Section]] = {
     "compare": Alternative,
     "forcing": Forcing,
     "solve": Goal,
+    "random": RandomParameters,
     "events": EventSpec,
 }
 _INTERNAL_KEYS = ("frame", "arguments")
@@ -57,7 +58,7 @@ def _describe(error: Mapping[str, Any]) -> str:
             known = list(Wide.model_fields)
         if path[:2] == ["forcing", "resample"] and len(path) > 2:
             known = list(Resampling.model_fields)
-        if path[0] != "parameters" and "parameters" in path[:-1]:
+        if path[0] not in ("parameters", "random") and "parameters" in path[:-1]:
             known = list(Parameter.model_fields)
         problem = unknown_key(path[-1], [key for key in known if key not in _INTERNAL_KEYS])
     elif error["type"] == "value_error":

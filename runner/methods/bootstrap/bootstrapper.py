@@ -31,6 +31,7 @@ from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
 from runner.methods.bootstrap.return_levels import return_level_charts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.schemes import SCHEMES
+from runner.methods.bootstrap.subjects import bootstrap_subjects, check_settings
 from runner.model.problem import Problem
 from runner.model.scope import located
 from runner.model.statistical import StatisticalModel, compile_model
@@ -121,6 +122,8 @@ class Bootstrapper:
         equations.definitions |= defined
         self.model = _model_of(problem, self.design) if fits else None
         self.view = CurveView(spec, self.model) if self.model else None
+        if spec.subject_column:
+            check_settings(spec, bool(statistics))
         self.groups = self.model.data.groups if self.model else self.design.groups
         samples = StatisticSamples(problem, self.design, statistics)
         self.notes = samples.notes
@@ -195,6 +198,8 @@ class Bootstrapper:
         return outcome
 
     def run(self, executor: Executor) -> Findings:
+        if self.view and self.spec.subject_column:
+            return bootstrap_subjects(self.view, self.spec, executor)
         outcome = self._resample_model(self.model, executor) if self.model else _ModelOutcome()
         rows, coverages = outcome.rows, outcome.coverages
         for found, _, coverage in executor.map_nested(Task.run, self.tasks, "Resampling"):

@@ -14,6 +14,7 @@ from runner.inference.comparison import SEPARATE, comparison
 from runner.inference.drawing import curve_charts
 from runner.inference.noise_notes import noise_notes, weighting_notes
 from runner.inference.outliers import outliers
+from runner.inference.residuals import residual_table
 from runner.inference.uncertainty import Uncertainty
 from runner.inference.view import CurveView
 from runner.methods.fit import charts, tables
@@ -28,10 +29,11 @@ from runner.methods.fit.search_error import (
     judge_search,
     unpolished_fit,
 )
+from runner.methods.fit.subjects import fit_subjects
 from runner.methods.fit.unknowns import check_unknowns, read_unknowns
 from runner.model.problem import Problem
 from runner.model.statistical import StatisticalModel, compile_model
-from runner.optimize.fit import Fit, Optimizer, fit_model
+from runner.optimize.fit import Fit, Optimizer, fit_model, fitted_rows
 from runner.optimize.solve import SearchSettings
 from runner.results.findings import Findings
 from runner.results.rows import EstimateRows
@@ -81,6 +83,8 @@ class Fitter:
         return self.model, list(executor.map_nested(search, optimizer.batches(), "Fitting"))
 
     def run(self, executor: Executor) -> Findings:
+        if self.model.random:
+            return fit_subjects(self.view, self.spec, self.settings, executor)
         spec, (model, fits) = self.spec, self._fit(executor)
         data, view = model.data, self.view if model is self.model else CurveView(spec, model)
         compared, sharing = None, np.nan
@@ -100,6 +104,7 @@ class Fitter:
             *weighting_notes(model),
             *noise_notes(model, analyses),
         ]
+        fitted = model.noise.to_response_scale(fitted_rows(model, fits))
         rows = self._rows(view, analyses, outlier, executor)
         findings = Findings(
             data.groups.with_parts(rows.table()), describe(spec, model, analyses), notes
@@ -107,7 +112,7 @@ class Fitter:
         findings.tables = {
             "checks": rows.checks(),
             "search": tables.search_table(model, analyses, spec.polish),
-            "residuals": tables.residual_table(model, analyses, outlier),
+            "residuals": residual_table(model, fitted, outlier),
             **data.tables,
         }
         if bands := drawn_bands(view, analyses):

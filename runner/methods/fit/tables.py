@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from runner.execution.arrays import Array, Values
+from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.inference.analysis import Analysis, rows_for
 from runner.inference.criterion import criterion, criterion_name
-from runner.model.observations import SIDE
+from runner.inference.residuals import group_labels
 from runner.model.statistical import StatisticalModel
-from runner.optimize.fit import fitted_rows
 from runner.results.findings import Estimate
 from runner.results.rows import SHARED, EstimateRows, in_group_order
 
@@ -44,31 +43,6 @@ def estimate_rows(
     return rows
 
 
-def _labelled(model: StatisticalModel, group: Array) -> Values:
-    return pd.Categorical.from_codes(group, pd.Index(model.data.groups.labels))
-
-
-def residual_table(
-    model: StatisticalModel, analyses: Sequence[Analysis], outlier: Array
-) -> pd.DataFrame:
-    data = model.data
-    fitted = model.noise.to_response_scale(fitted_rows(model, [each.fit for each in analyses]))
-    columns = {
-        "group": _labelled(model, data.group),
-        "row": model.table.frame.index.to_numpy()[data.positions],
-        "response": pd.Categorical([each.label for each in data.responses])[data.response_codes],
-        "observed": data.y,
-        "fitted": fitted,
-        "residual": data.y - fitted,
-        "outlier": outlier,
-    }
-    if model.noise.sides:
-        sides = data.columns[SIDE.value].astype(int)
-        columns["residual"] = np.where(sides == 0, data.y - fitted, np.nan)
-        columns["censored"] = np.array(["", "above", "below"], dtype=object)[sides]
-    return pd.DataFrame(columns, copy=False)
-
-
 def search_table(
     model: StatisticalModel, analyses: Sequence[Analysis], polished: bool
 ) -> pd.DataFrame:
@@ -93,7 +67,7 @@ def search_table(
                     columns[f"parameter.{name}" if name in columns else name] = values.ravel()
             parts.append((columns, group))
     table = in_group_order(parts)
-    return table.assign(group=_labelled(model, table["group"].to_numpy()))
+    return table.assign(group=group_labels(model, table["group"].to_numpy()))
 
 
 def rival_table(model: StatisticalModel, analyses: Sequence[Analysis]) -> pd.DataFrame | None:

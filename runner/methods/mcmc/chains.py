@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
 from runner.execution.arrays import Array
 from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
-from runner.methods.mcmc.metropolis import Proposals, advance
-from runner.methods.mcmc.posterior import Posterior
+from runner.methods.mcmc.metropolis import Proposals
 
 WARM_CHAINS = 128
 MOST_R_HAT, LEAST_EFFECTIVE = 1.01, 400
@@ -18,6 +18,23 @@ _STEPS = 400
 _THINNINGS = (1, 4, 16)
 # Accepting this share of fresh draws means that the mixture has learnt the posterior.
 _GOOD_ACCEPTANCE = 0.55
+
+
+class Sampled(Protocol):
+    @property
+    def rows(self) -> int: ...
+
+    def natural(self, z: Array) -> Array: ...
+
+    def advance(
+        self,
+        proposals: Proposals,
+        points: Array,
+        steps: int,
+        thin: int,
+        random: np.random.Generator,
+    ) -> tuple[Array, Array, float]:
+        """As metropolis.advance."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +53,7 @@ def has_mixed(diagnosis: Diagnosis) -> bool:
 
 
 def _block(
-    posterior: Posterior,
+    posterior: Sampled,
     proposals: Proposals,
     points: Array,
     steps: int,
@@ -45,11 +62,11 @@ def _block(
     block: Block,
 ) -> tuple[Array, Array, float]:
     random = generator(key[0], "chains", *key[1:], block.number)
-    return advance(posterior, proposals, points[:, block.span], steps, thin, random)
+    return posterior.advance(proposals, points[:, block.span], steps, thin, random)
 
 
 def _advance(
-    posterior: Posterior,
+    posterior: Sampled,
     proposals: Proposals,
     points: Array,
     steps: int,
@@ -65,7 +82,7 @@ def _advance(
 
 
 def _warm_up(
-    posterior: Posterior, start: Array, key: tuple[int, ...], executor: Executor
+    posterior: Sampled, start: Array, key: tuple[int, ...], executor: Executor
 ) -> tuple[Array, Proposals]:
     random, size = generator(key[0], "warm-up", *key[1:]), len(start)
     points, proposals = start[:, :WARM_CHAINS], Proposals.learnt(start, 1, random)
@@ -92,7 +109,7 @@ def _warm_up(
 
 
 def sample(
-    posterior: Posterior, start: Array, total: int, key: tuple[int, ...], executor: Executor
+    posterior: Sampled, start: Array, total: int, key: tuple[int, ...], executor: Executor
 ) -> Chains:
     """A run that has not mixed becomes more warm-up, and the next keeps fewer of its steps."""
     points, proposals = _warm_up(posterior, start, key, executor)

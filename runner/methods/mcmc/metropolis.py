@@ -92,6 +92,11 @@ class Proposals:
                 mixture = mixture.refitted(points)
         return cls(mixture, points)
 
+    def jumps(self, random: np.random.Generator, *shape: int) -> Array:
+        ends = self.archive[:, random.integers(self.archive.shape[1], size=(2, *shape))]
+        lengths = 1.7 / np.sqrt(len(ends)) * random.choice([1, 1, 0.3, 0.05], shape)
+        return (ends[:, 0] - ends[:, 1]) * lengths
+
 
 def advance(
     log_density: LogDensity,
@@ -102,8 +107,7 @@ def advance(
     random: np.random.Generator,
 ) -> tuple[Array, Array, float]:
     """Draws by dimension, chain and step; the last densities; the share of fresh draws taken."""
-    mixture, archive = proposals.mixture, proposals.archive
-    size, chains = points.shape
+    mixture, (size, chains) = proposals.mixture, points.shape
     draws, taken = np.empty((size, chains, steps)), 0
     points, density = points.copy(), log_density(points)
     per_batch = max(2048 // chains, 1)
@@ -117,12 +121,8 @@ def advance(
             fresh.reshape(size, count, chains),
             fresh_density.reshape(count, chains),
         )
-        ends = archive[:, random.integers(archive.shape[1], size=(2, count, chains))]
-        lengths = 1.7 / np.sqrt(size) * random.choice([1, 1, 0.3, 0.05], (count, chains))
-        jumps, slack = (
-            (ends[:, 0] - ends[:, 1]) * lengths,
-            random.standard_exponential((2, count, chains)),
-        )
+        jumps = proposals.jumps(random, count, chains)
+        slack = random.standard_exponential((2, count, chains))
         for step in range(count):
             accept = fresh_weight[step] + slack[0, step] > density - mixture.log_density(points)
             points, density = (

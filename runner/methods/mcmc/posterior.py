@@ -11,6 +11,7 @@ from runner.execution import BLOCK_VALUES, cut
 from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.tree import Node
+from runner.methods.mcmc.metropolis import Proposals, advance
 from runner.model.layout import ParameterLayout
 from runner.model.noise import Y
 from runner.model.priors import Prior
@@ -76,6 +77,16 @@ class Posterior:
         for prior, row, values in zip(self.priors, z, natural, strict=True):
             total += prior.log_density(row, values)
         return np.where(np.isfinite(total), total, -np.inf)
+
+    def advance(
+        self,
+        proposals: Proposals,
+        points: Array,
+        steps: int,
+        thin: int,
+        random: np.random.Generator,
+    ) -> tuple[Array, Array, float]:
+        return advance(self, proposals, points, steps, thin, random)
 
     def near(
         self, natural: Array, information: Array, count: int, random: np.random.Generator

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-import numpy as np
-import pandas as pd
-
 from runner.config.keys.mcmc import McmcSpec
 from runner.errors import InputError
 from runner.execution import Executor
-from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.inference.analysis import Part, Profiles, analyse, check_joint_size, rows_for
 from runner.inference.comparison import sharing_chance
@@ -22,13 +18,14 @@ from runner.methods.mcmc.bands import posterior_bands, posterior_fitted
 from runner.methods.mcmc.chains import Chains, sample
 from runner.methods.mcmc.charts import posterior_charts
 from runner.methods.mcmc.start import Target, target_of
+from runner.methods.mcmc.subjects import sample_subjects
 from runner.methods.mcmc.summary import Marginal, marginals
+from runner.methods.mcmc.tables import diagnostics_table, draws_table
 from runner.model.problem import Problem
 from runner.model.statistical import compile_model
 from runner.optimize.fit import fit_model, fitted_rows
 from runner.optimize.solve import SearchSettings
-from runner.results.charts import thinned
-from runner.results.findings import KEPT_DRAWS, MOST_DRAW_COLUMNS, Findings, draws_title
+from runner.results.findings import MOST_DRAW_COLUMNS, Findings, draws_title
 
 
 def _sample(spec: McmcSpec, target: Target, executor: Executor) -> tuple[Chains, list[Marginal]]:
@@ -40,9 +37,9 @@ def _sample(spec: McmcSpec, target: Target, executor: Executor) -> tuple[Chains,
 class PosteriorSampler:
     def __init__(self, problem: Problem[McmcSpec]) -> None:
         spec = self.spec = problem.spec
-        if spec.cluster_column or spec.loss != "squared":
+        if (spec.cluster_column and not spec.subject_column) or spec.loss != "squared":
             raise InputError(
-                "mcmc has no cluster or loss. Use group for subjects, and likelihood: student_t "
+                "mcmc has no cluster or loss. Use random for subjects, and likelihood: student_t "
                 "against outliers."
             )
         self.model = compile_model(problem, priors=True)
@@ -51,6 +48,8 @@ class PosteriorSampler:
 
     def run(self, executor: Executor) -> Findings:
         spec = self.spec
+        if self.model.random:
+            return sample_subjects(self.view, spec, executor)
         settings = SearchSettings(spec.seed, spec.search_N)
         model, fits = fit_model(self.model, settings, executor)
         sharing = sharing_chance(model, fits, settings, executor)
@@ -92,11 +91,11 @@ class PosteriorSampler:
             ),
             [*data.notes, *noise_notes(model, analyses)],
             data.tables
-            | {"checks": rows.checks(), "diagnostics": _diagnostics(found, rows.labels)},
+            | {"checks": rows.checks(), "diagnostics": diagnostics_table(found, rows.labels)},
         )
         titles = [draws_title(each.estimate.name, rows.labels[each.group]) for each in found]
         if found:
-            findings.tables["draws"] = _draws(found, titles)
+            findings.tables["draws"] = draws_table(found, titles)
         if bands:
             findings.tables["curve"] = view.band_table(bands)
         findings.charts = [
@@ -125,29 +124,3 @@ class PosteriorSampler:
             "Estimates are posterior means with central credible intervals; mixing was judged by "
             "rank-normalised R-hat and effective sample size (Vehtari et al. 2021).",
         ]
-
-
-def _diagnostics(found: list[Marginal], labels: Array) -> pd.DataFrame:
-    records = [
-        (
-            labels[each.group],
-            each.estimate.name,
-            each.prior,
-            np.median(each.draws),
-            *each.diagnosis[:3],
-        )
-        for each in found
-    ]
-    return pd.DataFrame(
-        records, columns=["group", "name", "prior", "median", "r_hat", "ess_bulk", "ess_tail"]
-    )
-
-
-def _draws(found: list[Marginal], titles: list[str]) -> pd.DataFrame:
-    chains, steps = found[0].draws.shape
-    kept = thinned(steps, max(4 * KEPT_DRAWS // chains, 1))
-    columns = {"chain": np.repeat(np.arange(chains), kept.size), "draw": np.tile(kept, chains)}
-    for title, each in zip(titles[:MOST_DRAW_COLUMNS], found, strict=False):
-        if each.draws.shape == (chains, steps):
-            columns[title] = each.draws[:, kept].ravel()
-    return pd.DataFrame(columns)

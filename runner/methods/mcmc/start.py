@@ -21,6 +21,7 @@ from runner.model.noise import MU, Y
 from runner.model.observations import RESPONSE
 from runner.model.priors import Prior
 from runner.model.statistical import StatisticalModel
+from runner.optimize.search_box import SearchBox
 
 _START_POINTS = 1500
 # A rival whose likelihood is within a factor of 1000 of the best may hold real probability.
@@ -58,17 +59,16 @@ class Target:
         return gradient
 
 
-def _priors(model: StatisticalModel, part: Part) -> list[Prior]:
+def priors_within(model: StatisticalModel, box: SearchBox, is_linear: bool) -> list[Prior]:
     """A library parameter with no prior gets a wide flat one; an endless one is improper."""
-    layout, box, priors = model.layout, part.analysis.fit.box, []
-    ends = np.array([box.low[:, part.places].min(axis=1), box.high[:, part.places].max(axis=1)]).T
+    layout, priors = model.layout, []
+    ends = np.array([box.low.min(axis=1), box.high.max(axis=1)]).T
     for rule in box.conventions.rules:
         images = rule.mirrored(ends)
         ends = np.array(
             [np.minimum(ends, images).min(axis=1), np.maximum(ends, images).max(axis=1)]
         ).T
     ends = layout.natural(layout.clipped(ends + _WIDENING * np.diff(ends) * [-0.5, 0.5]))
-    is_linear = not part.curves.pilot.stepped.size
     for name, (low, high), known in zip(layout.names, ends.tolist(), box.has_range, strict=True):
         prior = model.priors[name]
         if prior.law is None and known and low < high and not is_linear:
@@ -121,7 +121,8 @@ def _has_unlike_rival(part: Part) -> bool:
 
 def _posterior(model: StatisticalModel, part: Part) -> Posterior:
     layout, noise, curves = model.layout, model.noise, part.curves
-    places, own = layout.distinct(len(part.places)), _priors(model, part)
+    places, box = layout.distinct(len(part.places)), part.analysis.fit.box.take(part.places)
+    own = priors_within(model, box, is_linear=not curves.pilot.stepped.size)
     parameter_of = np.unique(places, return_index=True)[1] // len(part.places)
     scales = [name for name in model.priors if name not in layout.names]
     columns = curves.columns | {Y.value: curves.y}

@@ -1,5 +1,6 @@
 """Posterior summaries, with verdicts on the chains."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +11,9 @@ from runner.inference import checks
 from runner.inference.analysis import Entry
 from runner.methods.mcmc.chains import LEAST_EFFECTIVE, MOST_R_HAT, Chains, has_mixed
 from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
-from runner.methods.mcmc.posterior import Posterior
 from runner.methods.mcmc.start import DISTINCT_MODES, Target
 from runner.model.priors import Prior
+from runner.model.quantities import Quantity
 from runner.results.checklist import PASSED
 from runner.results.findings import Estimate
 from runner.results.rows import SHARED
@@ -37,7 +38,7 @@ class Marginal:
         return replace(self, draws=np.median(self.draws, keepdims=True))
 
 
-def _summarized(
+def summarized(
     name: str, draws: Array, diagnosis: Diagnosis, level: float, mixed: bool
 ) -> Estimate:
     low, lower, median, upper, high = np.quantile(
@@ -114,26 +115,28 @@ def _judge(estimate: Estimate, entry: Entry, target: Target, z: Array, has_modes
     for place in posterior.places[
         list(posterior.layout.places(quantity.formula.names)), entry.curve
     ]:
-        prior = posterior.priors[place]
-        if (
-            prior.law
-            and not prior.parameter.dist
-            and _is_pressed(prior, z[place], posterior.limits)
-        ):
-            if prior.automatic:
-                estimate.caution(
-                    checks.PRIOR,
-                    "The data do not bound it, so it rests on a prior range taken from the data. "
-                    "State a prior.",
-                )
-            elif quantity.is_parameter:
-                estimate.remark("The posterior reaches an end of the prior range.")
+        judge_prior(estimate, posterior.priors[place], z[place], posterior.limits, quantity)
 
 
-def _conflicts(posterior: Posterior, z: Array) -> list[str]:
+def judge_prior(
+    estimate: Estimate, prior: Prior, z: Array, limits: tuple[float, float], quantity: Quantity
+) -> None:
+    if not (prior.law and not prior.parameter.dist and _is_pressed(prior, z, limits)):
+        return
+    if prior.automatic:
+        estimate.caution(
+            checks.PRIOR,
+            "The data do not bound it, so it rests on a prior range taken from the data. State a "
+            "prior.",
+        )
+    elif quantity.is_parameter:
+        estimate.remark("The posterior reaches an end of the prior range.")
+
+
+def conflicts(names: Sequence[str], priors: Sequence[Prior], z: Array) -> list[str]:
     notes = (
         f"The data and the prior of {name} conflict: the posterior lies far out in its tail."
-        for name, prior, row in zip(posterior.names, posterior.priors, z, strict=True)
+        for name, prior, row in zip(names, priors, z, strict=True)
         if abs(row.mean()) > checks.PRIOR.threshold and prior.parameter.dist
     )
     return list(dict.fromkeys(notes))
@@ -166,18 +169,18 @@ def marginals(target: Target, chains: Chains, level: float, seed: int) -> list[M
             diagnosis, prior = chains.diagnoses[place], str(posterior.priors[place])
         else:
             diagnosis = diagnose(draws)
-        estimate = _summarized(quantity.name, draws, diagnosis, level, mixed)
+        estimate = summarized(quantity.name, draws, diagnosis, level, mixed)
         _judge(estimate, entry, target, chains.draws, has_modes)
         estimate.adopt(entry.suitability)
         found.append(Marginal(entry.group, estimate, draws, diagnosis, prior))
     group = SHARED if posterior.layout.shared else int(target.groups[0])
     for name, draws in posterior.scales(natural).items():
         place = posterior.names.index(name)
-        estimate = _summarized(name, draws, chains.diagnoses[place], level, mixed)
+        estimate = summarized(name, draws, chains.diagnoses[place], level, mixed)
         found.append(
             Marginal(group, estimate, draws, chains.diagnoses[place], str(posterior.priors[place]))
         )
-    for caution in _conflicts(posterior, chains.draws):
+    for caution in conflicts(posterior.names, posterior.priors, chains.draws):
         for each in found:
             each.estimate.caution(checks.PRIOR, caution)
     return found

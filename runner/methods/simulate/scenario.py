@@ -18,9 +18,8 @@ from runner.formula.calls import unreduced_names
 from runner.formula.reducers import ALL_ROWS, TIME_REDUCERS
 from runner.formula.tree import Node, find, variable
 from runner.methods.simulate.timing import dynamics_of
-from runner.model.equations import Equations
 from runner.model.forcing import RESAMPLED
-from runner.model.problem import Problem
+from runner.model.problem import Problem, equations_of
 from runner.model.scope import located
 from runner.model.statistic import as_mean
 
@@ -98,7 +97,7 @@ class Scenario:
     def varied(self, parameters: Mapping[str, Parameter]) -> Scenario:
         spec = self.spec.model_copy(update={"parameters": {**self.spec.parameters, **parameters}})
         scope = self.model.scope
-        model = Equations(spec.model, spec.parameters, scope.table, scope.functions, scope.supplied)
+        model = equations_of(spec, scope.table, scope.functions, self.problem.supplied)
         return Scenario(replace(self.problem, spec=spec, equations=model))
 
     def _ranked(self, text: str) -> Node:

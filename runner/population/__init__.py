@@ -1,0 +1,1 @@
+"""Models whose parameters vary between subjects: what all three methods share."""
