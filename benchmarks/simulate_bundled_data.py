@@ -88,7 +88,29 @@ def weather(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"hour": hour, "wind": wind.round(1)})
 
 
+def patients(random: np.random.Generator) -> pd.DataFrame:
+    """Four oral doses 12 h apart. Typically ka = 1.2 /h, clearance 3 L/h at 70 kg and volume 30 L;
+    their logarithms vary with SDs of 0.4, 0.3 and 0.2. Readings have 12% error.
+    """
+    rows, doses = [], np.arange(0, 48, 12)
+    for patient in range(1, 25):
+        weight, amount = round(random.normal(72, 12)), random.choice([100, 150, 200])
+        ka, clearance, volume = [1.2, 3, 30] * random.lognormal(0, [0.4, 0.3, 0.2])
+        ke = clearance * (weight / 70) ** 0.75 / volume
+        rows += [(patient, weight, hour, amount, np.nan) for hour in doses]
+        for hour in (0.5, 1, 2, 4, 8, 12, 38, 48):
+            since = hour - doses[doses < hour]
+            level = amount * ka / (volume * (ka - ke)) * (np.exp(-ke * since) - np.exp(-ka * since))
+            rows.append(
+                (patient, weight, hour, 0, round(level.sum() * random.lognormal(0, 0.12), 3))
+            )
+    table = pd.DataFrame(rows, columns=["patient", "weight", "hour", "amt", "conc"])
+    return table.sort_values(["patient", "hour"], kind="stable")
+
+
 if __name__ == "__main__":
-    for seed, simulate in enumerate((survey, coin, plate, monitor, plasma, mortality, weather)):
+    for seed, simulate in enumerate(
+        (survey, coin, plate, monitor, plasma, mortality, weather, patients)
+    ):
         path = Path("experiments") / f"simulated_{simulate.__name__}.csv"
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, lineterminator="\n")

@@ -162,3 +162,15 @@ def test_a_reading_comes_before_an_event_at_its_time(rate):
 def test_bad_events_are_refused(event, message):
     with pytest.raises(runner.InputError, match=message):
         simulate("mean(final(C))", None, ["dC/dt = -C", "C(0) = 0"], time=5, events=[event])
+
+
+def test_an_event_with_no_time_fails_its_draw():
+    events, model = {"at": "sqrt(z)", "add": {"C": 1}}, ["dC/dt = -C", "C(0) = 0"]
+    row = only(simulate("mean(final(C))", {"z": [-1, 1]}, model, time=5, events=events, N=1024))
+    assert "512 of the 1,024 draws failed" in row["note"]
+
+
+def test_each_subjects_peak_has_its_label():
+    model, data = [*ORAL, "Cmax = time_max(C)"], records().iloc[::-1]
+    found = rows(fit(model, data, RANGES, cluster="id", **RECORDED))["estimate"]
+    assert found["Cmax[b]"] == approx(bateman(np.linspace(0, 9, 999), 200).max(), rel=0.03)

@@ -220,3 +220,17 @@ def test_overdispersed_counts_and_serial_residuals_are_flagged():
     walk = {"t": range(200), "y": np.random.default_rng(0).standard_normal(200).cumsum()}
     for method in (mcmc, fit):
         assert "wander" in only(method("y = a + b*t", walk, free("a", "b"), time="t"))["note"]
+
+
+@pytest.mark.parametrize("model", ["y = a + b*x", "y = a + b*x + 1e-12*a^2"])
+def test_many_parameters(model):
+    """With a known sigma and flat priors, the posterior is that of least squares."""
+    random, group = np.random.default_rng(0), np.repeat(np.arange(80), 4)
+    x = random.normal(size=group.size)
+    data = {"g": group, "x": x, "y": group % 7 + 2 * x + random.normal(size=x.size)}
+    settings = {"group": "g", "shared": ["b"], "sigma": 1, "noise": "stated"}
+    exact = fit(model, data, free("a", "b"), interval="wald", **settings).estimates
+    exact = exact[exact["name"] != "sse"].reset_index()
+    found = fit(model, data, free("a", "b"), method="mcmc", N=8000, **settings).estimates
+    assert (abs(found["estimate"] - exact["estimate"]) < 4.5 * found["mc_error"]).all()
+    assert found["se"].tolist() == approx(exact["se"].tolist(), rel=0.08)

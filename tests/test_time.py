@@ -271,9 +271,11 @@ def test_a_saved_year_verifies(tmp_path, cli):
         ({"correlations": [["q", "level", 0.5]]}, "equally often"),
         ({"nested": True, "uncertain": ["q"]}, "redrawn in time"),
         ({"forcing": STEPS | {"resample": {"block": 300}}}, "two whole blocks"),
+        ({"solver": "euler", "dt": 2}, "would skip"),
+        ({"parameters.level": NORMAL | {"every": 1}, "parameters.q.every": None}, "needs every"),
         ({"time": None}, "needs its span"),
     ],
 )
 def test_what_cannot_be_done_is_refused(change, message):
     with pytest.raises(runner.InputError, match=message):
-        runner.run(YEAR | change)
+        runner.run(YEAR, **change)

@@ -93,3 +93,10 @@ def test_a_function_with_the_runs_generator_repeats():
 
     assert agrees(run(), 2)
     assert run(workers=1)["estimate"] == run(workers=2)["estimate"] != run(seed=1)["estimate"]
+
+
+def test_such_a_function_cannot_stand_in_a_step():
+    with pytest.raises(runner.InputError, match="every"):
+        simulate(
+            "sd(final(W))", None, ["W(t+1) = f(W)", "W(0) = 0"], functions={"f": noise}, time=5
+        )

@@ -1,7 +1,7 @@
 # How does blood pressure rise with the dose of phenylbiguanide in five rabbits?
 #   python -m runner experiment=hill
-# The run cautions that each animal's rows are alike. To generalise to other animals, add
-# cluster=Animal; for just these five, cluster=none.
+# Each animal has its own plateau and potency. For the textbook's random search of the pooled rows,
+# add polish=false; for their exact pooled fit, random=null.
 question: How does blood pressure rise with the dose of phenylbiguanide?
 method: fit
 data: ../../experiments/rabbits.csv
@@ -13,6 +13,7 @@ parameters:
   top: [20, 40]
   x50: [1, 2.5]
   slope: [0.1, 5]
+random: {Animal: [top, x50]}
 N: 10000
 replicates: 20
 seed: 1

@@ -40,6 +40,18 @@ class Distribution:
             return np.where(far, self.exceeded(np.maximum(special.ndtr(-normal), 1e-300)), values)
         return values
 
+    def from_many_normals(self, normals: Array, knots: int = 3001) -> Array:
+        """Between knots, as some laws' quantiles are slow. The arguments must be single numbers."""
+        if self.of_normal or self.mean is not None or np.size(normals) < knots:
+            return self.from_normal(normals)
+        low, high = np.fmin.reduce(normals, None), np.fmax.reduce(normals, None)
+        table = self.from_normal(np.linspace(low, high, knots))
+        place = (normals - low) * ((knots - 1 - 1e-9) / (high - low or 1))
+        below = place.astype(int)
+        return table.take(below, mode="clip") + (place - below) * np.diff(table).take(
+            below, mode="clip"
+        )
+
     def draw(self, random: np.random.Generator, size: int) -> Array:
         if self.sample:
             return self.sample(random, size).astype(float, copy=False)

@@ -25,7 +25,7 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True)
 class Event:
-    # A formula of OCCURRENCE, which is infinite or NaN once there are no more.
+    # A formula of OCCURRENCE, which is infinite once there are no more, or NaN after its records.
     time: Node
     # The new values of some states.
     changes: Mapping[str, Node]

@@ -182,6 +182,8 @@ class _Stream:
                 np.asarray(self.values.get(SUBJECT.value, 0), dtype=int), self.count
             ]
         (time,) = self.timing({**self.values, **self.own})
+        # Records end in NaN. Any other such time fails its draw.
+        self.is_lost = np.broadcast_to(np.isnan(time) & (not self.event.records), self.count.shape)
         self.next = np.broadcast_to(_rounded(np.fmin(time, np.inf), self.ends), self.count.shape)
 
     def happen(self, is_due: Array, now: Mapping[str, Values], states: Mapping[str, Array]) -> None:
@@ -237,6 +239,7 @@ class _Events:
                 state = part.states[-1].copy()
             now, is_first = upto, False
             if (now >= stops[-1]).all():
+                trace.states[..., np.any([each.is_lost for each in self.streams], axis=0)] = np.nan
                 return trace
             self._happen(stretch, now, state)
 

@@ -27,8 +27,6 @@ from runner.results.checklist import FAILED, merged
 from runner.results.findings import NO_ROWS, Estimate
 from runner.results.rows import SHARED, EstimateRows
 
-MAX_JOINT_PARAMETERS = 60
-
 
 class Profiles(Enum):
     NONE = auto()
@@ -162,12 +160,11 @@ def rows_for(model: StatisticalModel, *more_names: str) -> EstimateRows:
     return rows
 
 
-def check_joint_size(model: StatisticalModel) -> None:
+def check_joint_size(model: StatisticalModel, most: int) -> None:
     """For the methods that treat shared groups as one dense problem."""
     layout = model.layout
     count = layout.count(int(np.count_nonzero(model.data.sizes))) - len(layout.of_noise)
-    if layout.shared and count > MAX_JOINT_PARAMETERS:
+    if layout.shared and count > most:
         raise InputError(
-            f"shared: the groups have {count} parameters in all; this method's limit is "
-            f"{MAX_JOINT_PARAMETERS}."
+            f"shared: the groups have {count} parameters in all; this method's limit is {most}."
         )

@@ -31,8 +31,9 @@ class _Suspect(NamedTuple):
 def advice(column: str, level: float, low: float, high: float) -> str:
     return (
         f"Rows with the same {column} are alike. Allowing for that, the {100 * level:g}% interval "
-        f"is {low:.3g} to {high:.3g}. Set cluster: {column} to generalise over them, group: "
-        f"{column} to analyse each, or cluster: none if the rows are independent."
+        f"is {low:.3g} to {high:.3g}. Set cluster: {column} to generalise over them (or "
+        f"random, to say what varies), group: {column} to analyse each, or cluster: none if the "
+        "rows are independent."
     )
 
 

@@ -67,7 +67,10 @@ class _OfScore:
             return make_distribution(str(each.dist), given, each.min, each.max)
 
     def __call__(self, score: Array, *arguments: Array) -> Array:
-        return self._law(*arguments).from_normal(score)
+        law = self._law(*arguments)
+        return (
+            law.from_normal(score) if any(map(np.ndim, arguments)) else law.from_many_normals(score)
+        )
 
 
 def drawn_formula(
@@ -80,7 +83,7 @@ def drawn_formula(
         arguments = {key: variable(argument_of(name, key)) for key in fitted}
     if not arguments:
         return Node(
-            "user", (score,), PythonFunction(name, stated_law(parameter, table).from_normal)
+            "user", (score,), PythonFunction(name, stated_law(parameter, table).from_many_normals)
         )
     of_score = _OfScore(name, parameter, tuple(arguments))
     return Node("user", (score, *arguments.values()), PythonFunction(name, of_score))

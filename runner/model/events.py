@@ -92,6 +92,7 @@ def _recorded(
     count = int(subjects.max()) + 1
     if count > 1:
         scope.derived[SUBJECT.value] = np.where(subjects < 0, np.nan, subjects)
+        scope.subject_labels = records.subjects.labels if records.subjects else ()
     own = {name: variable(f"`recorded {name}`") for name in columns}
     return Event(
         substitute(time, own),

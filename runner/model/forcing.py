@@ -77,6 +77,12 @@ def series_of(
         )
     held = forcing.interpolation == "step"
     last = times[-1] + (times[-1] - times[-2]) if held else times[-1]
+    column_of_times = table.require(forcing.time, "forcing")
+    if column_of_times in table.dated and not table.spec.time_unit and not times[0] <= start:
+        raise InputError(
+            f"forcing: '{column_of_times}' holds dates. Name the unit of time, as in "
+            "data.time_unit: hours"
+        )
     if forcing.resample:
         start, end = times[0], last
     if times[0] > start or last < end - 1e-9 * (end - start):

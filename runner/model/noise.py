@@ -200,3 +200,18 @@ def is_a_size(name: str, scale: Node) -> bool:
     values = {each: random.uniform(0.5, 1.5, 4) for each in sorted(scale.names)}
     plain, flipped = (evaluate(scale, values | {name: sign * values[name]}) for sign in (1, -1))
     return bool(np.allclose(np.abs(flipped), np.abs(plain)))
+
+
+def censored_again(simulated: Array, readings: Array, sides: Array) -> Array:
+    """Values and sides, by resample and row. An exact row gets the nearest limit that it passed."""
+    values, new_sides = simulated, np.zeros(simulated.shape)
+    for side in (BELOW, ABOVE):
+        outwards = side * readings
+        known = np.append(np.unique(outwards[sides == side]), np.inf)
+        limits = known[np.searchsorted(known, outwards)]
+        beyond = side * simulated > limits
+        values, new_sides = (
+            np.where(beyond, side * limits, values),
+            np.where(beyond, side, new_sides),
+        )
+    return np.array([values, new_sides])

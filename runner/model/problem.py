@@ -77,7 +77,7 @@ def equations_of(
         drawn = {name: line for name, line in supplied.subjects.items() if name not in own}
         lines += drawn.values()
         used = {name for line in parse_lines(drawn.values()) for name in line.right.names}
-        normal = Parameter(dist="normal", arguments={"mean": 0.0, "sd": 1.0})
+        normal = Parameter.model_validate({"dist": "normal", "mean": 0.0, "sd": 1.0})
         parameters |= dict.fromkeys(sorted(used - supplied.columns.keys()), normal)
     columns = supplied.columns if supplied else ()
     return Equations(

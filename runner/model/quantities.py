@@ -12,7 +12,7 @@ import numpy as np
 from runner.config.keys.analysis import DataAnalysisSpec
 from runner.dynamics.system import SUBJECT
 from runner.errors import InputError
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.calls import bound
 from runner.formula.program import Program, evaluate
@@ -184,7 +184,7 @@ def _defined(
         )
 
 
-def _for_each_condition(each: Quantity, data: Observations) -> Iterator[Quantity]:
+def _for_each_condition(each: Quantity, data: Observations, subjects: Values) -> Iterator[Quantity]:
     """A peak or an area that depends on columns such as the dose has a value for each dose."""
     columns = sorted(each.formula.names - set(each.layout.names))
     is_a_reduction = any(map(is_reduced, walk(each.formula))) and not find(
@@ -204,7 +204,7 @@ def _for_each_condition(each: Quantity, data: Observations) -> Iterator[Quantity
     for values, groups in zip(conditions.tolist(), owners, strict=True):
         fixed = dict(zip(columns, values, strict=True))
         label = ", ".join(
-            f"subject {value + 1:g}" if name == SUBJECT.value else f"{name}={value:g}"
+            str(subjects[int(value)]) if name == SUBJECT.value else f"{name}={value:g}"
             for name, value in fixed.items()
         )
         is_plain = len(conditions) == 1 or (is_one_for_each_group and not each.layout.shared)
@@ -241,4 +241,8 @@ def quantities(
                     is_landmark=each.is_landmark or formula in landmarks,
                 )
     others = (each for each in _defined(equations, layout, spec) if each.name not in found)
-    return (*found.values(), *(own for each in others for own in _for_each_condition(each, data)))
+    subjects = equations.scope.subject_labels
+    return (
+        *found.values(),
+        *(q for each in others for q in _for_each_condition(each, data, subjects)),
+    )

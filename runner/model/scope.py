@@ -62,6 +62,8 @@ class Scope:
         self.censored: dict[str, Array] = {}
         # Columns that the model makes for itself.
         self.derived: dict[str, Array] = {}
+        # Of those whose events the data record.
+        self.subject_labels: Array | tuple[()] = ()
         # The calls of users' functions that ask for a generator.
         self.random_calls: dict[str, UserFunction] = {}
         # For each column that drives an ODE: a caution on its gaps, or nothing.

@@ -105,7 +105,8 @@ class Inferred:
         if self.is_typical:
             stretch = self.margin / walk.aim / np.sqrt(own @ errors.typical @ own)
         self.method = "profile"
-        self.ends = np.clip(self.centre + stretch * (ends - self.centre), *self.limits)
+        stretched = np.clip(self.centre + stretch * (ends - self.centre), *self.limits)
+        self.ends = np.where(np.abs(ends - self.limits) < 1e-9 * walk.se, self.limits, stretched)
 
     def estimate(self) -> Estimate:
         estimate = Estimate(self.quantity.name, self.natural(np.array(self.value)))

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from runner.execution import generator
 from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.model.observations import SIDE, TRIALS
 from runner.population.errors import PopulationErrors
+from runner.population.laplace import Laplace
 from runner.population.small_matrices import sandwiched
 from runner.population.subjects import Rows
 from runner.results.checklist import Check
 
-_MOST_LEVELS, _BINS = 12, 8
+_MOST_LEVELS, _BINS, _SIMULATED_SETS = 12, 8, 20
+# A shift that the subjects' own effects could take up nearly whole is not tested.
+_LEAST_VARIANCE_LEFT = 0.02
 # However sure, a misfit is trivial if it is under this share of the residual variance; scatter is
 # even if its two halves differ by less than this factor; and so on for the others.
 _TRIVIAL_MISFIT, _TRIVIAL_FACTOR, _TRIVIAL_DISPERSION, _TRIVIAL_CORRELATION = 0.03, 1.7, 1.25, 0.1
@@ -83,31 +88,49 @@ class Diagnosis:
 
     @cached_property
     def _misfit(self) -> tuple[float, int] | None:
-        """A score test of a shift at each level of the predictor, or else of the fitted value."""
-        x = self.rows.mu if self.x is None else self.x
-        levels, cells = np.unique(x, return_inverse=True)
-        if len(levels) > _MOST_LEVELS:
-            edges = np.quantile(x, np.arange(1, _BINS) / _BINS)
-            cells = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-        weight = self.rows.root_weight * (self._column(SIDE.value, 0) == 0)
-        columns = (np.arange(cells.max() + 1)[:, None] == cells) * weight
-        across = columns @ self._typical_slopes.T
-        left = self._left_over(columns) - across @ self.errors.typical @ self._typical_slopes
-        # A level whose own residuals are large counts for less.
-        counted = np.bincount(cells, self._freedom)
-        centred = (
-            self.rows.residuals
-            - (np.bincount(cells, self.rows.residuals) / np.bincount(cells))[cells]
-        )
-        excess = np.maximum((np.bincount(cells, centred**2) + 2) / (counted + 2), 1)[cells] - 1
-        norms = np.linalg.norm(columns, axis=1) + 1e-200
-        variance = (left @ columns.T + (left * excess) @ left.T) / norms / norms[:, None]
-        values, axes = np.linalg.eigh(np.nan_to_num(variance + variance.T) / 2)
-        kept, spare = values > 1e-3, self.spare_rows
-        if not kept.any() or spare < kept.sum() + 3:
+        """A score test of a shift at each level of the predictor."""
+        if self.x is None:
             return None
-        scores = (columns @ self.rows.residuals / norms) @ axes[:, kept]
-        return float((scores**2 / values[kept]).sum()), int(kept.sum())
+        fit, (levels, cells) = self.errors.fit, np.unique(self.x, return_inverse=True)
+        if len(levels) > _MOST_LEVELS:
+            cells = np.searchsorted(np.quantile(self.x, np.arange(1, _BINS) / _BINS), self.x)
+        cells = (
+            cells * len(fit.model.data.responses)
+            + fit.model.data.response_codes[fit.subjects.places]
+        )
+        cells, residuals = np.unique(cells, return_inverse=True)[1], self.rows.residuals
+        counts = np.bincount(cells)
+        columns = (np.arange(len(counts))[:, None] == cells) / np.sqrt(counts)[:, None]
+        # The typical values would take up their part of any shift.
+        taken = columns @ self._typical_slopes.T @ self.errors.typical
+        left = self._left_over(columns) - taken @ self._typical_slopes
+        # A level whose own residuals are large counts for less.
+        squares = np.bincount(cells, residuals**2) - np.bincount(cells, residuals) ** 2 / counts
+        excess = np.maximum((squares + 2) / (np.bincount(cells, self._freedom) + 2), 1)[cells] - 1
+        variance = np.nan_to_num(left @ columns.T + (left * excess) @ left.T)
+        values, axes = np.linalg.eigh((variance + variance.T) / 2)
+        kept = values > _LEAST_VARIANCE_LEFT
+        if not kept.any() or self.spare_rows < kept.sum() + 3:
+            return None
+
+        def scores(rows: Rows) -> Array:
+            shifts = (columns - taken @ rows.slopes[fit.curve]) @ rows.residuals
+            return shifts @ axes[:, kept] / np.sqrt(values[kept])
+
+        observed, dof = scores(self.rows), int(kept.sum())
+        statistic = observed @ observed
+        if special.chdtrc(dof, statistic) < checks.LACK_OF_FIT.threshold and not fit.is_linear:
+            # Round a curve that bends, scores need not be standard even if the model is right.
+            usual = np.nan_to_num([scores(rows) for rows in self._simulated_rows()])
+            variances = np.maximum(usual.var(axis=0, ddof=1), 1) * (1 + 1 / _SIMULATED_SETS)
+            statistic = ((observed - usual.mean(axis=0)) ** 2 / variances).sum()
+        return float(statistic), dof
+
+    def _simulated_rows(self) -> Iterator[Rows]:
+        fit = self.errors.fit
+        subjects = fit.subjects.simulated(fit.centre.point, _SIMULATED_SETS, generator(0, "misfit"))
+        modes = Laplace(subjects).at(np.tile(fit.centre.point, _SIMULATED_SETS)).modes
+        return (subjects.take(np.array([k])).by_row(modes[..., k]) for k in range(_SIMULATED_SETS))
 
     def reach_of_misfit(self, gradient: Array) -> float:
         """How far a misfit of the size that was seen could move a typical value."""

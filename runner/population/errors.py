@@ -13,10 +13,18 @@ from runner.population.estimation import PopulationFit
 from runner.population.laplace import Conditional, Marginal, typical_covariance
 from runner.population.small_matrices import product, steady_inverse
 
-# For differences, in standard errors.
-_DISPLACEMENT = 0.02
+# For differences, in standard errors. An ODE's solution is less smooth.
+_DISPLACEMENT, _DISPLACEMENT_OF_AN_ODE = 0.003, 0.02
+_LEAST_CURVATURE = 0.25
 # A variance that the other parameters inflate by this factor has no bound at all.
 _FLAT = 1e11
+
+
+def _inverse_near(observed: Array, expected_inverse: Array) -> Array:
+    """Near a singular fit the observed curvature is erratic, so it is kept near the expected."""
+    root = np.linalg.cholesky(expected_inverse)
+    ratios, axes = np.linalg.eigh(np.nan_to_num(root.T @ observed @ root))
+    return (root @ axes / np.maximum(ratios, _LEAST_CURVATURE)) @ (root @ axes).T
 
 
 class Error(NamedTuple):
@@ -55,7 +63,8 @@ class PopulationErrors:
     @cached_property
     def _displaced(self) -> tuple[Marginal, Array]:
         centre, places = self.fit.centre, self._variances
-        steps = _DISPLACEMENT / np.sqrt(np.abs(centre.information[places, places, 0]) + 1e-200)
+        share = _DISPLACEMENT_OF_AN_ODE if self.fit.subjects.formulas.is_solved else _DISPLACEMENT
+        steps = share / np.sqrt(np.abs(centre.information[places, places, 0]) + 1e-200)
         steps = np.fmin(steps, 0.05 * np.maximum(np.abs(centre.point[places, 0]), 1e-2 * steps))
         near = centre.take(np.zeros(len(places), dtype=int))
         point = near.point.copy()
@@ -75,7 +84,8 @@ class PopulationErrors:
         following = np.zeros(hessian.shape)
         following[places], following[curve] = np.eye(len(places)), -self.typical @ hessian[curve]
         own = following.T @ hessian
-        of_variances = steady_inverse((own + own.T)[..., None] / 2, 1e-4)[..., 0]
+        expected = fit.centre.information[places[:, None], places]
+        of_variances = _inverse_near((own + own.T) / 2, steady_inverse(expected, 1e-6)[..., 0])
         if fit.model.noise.is_least_squares:
             # Under a normal law the two sets are orthogonal, but for chance.
             following[curve] = 0.0
@@ -98,7 +108,9 @@ class PopulationErrors:
         moved = np.einsum("i,ijt,j->t", own, typical_covariance(displaced, self.fit.curve), own)
         slopes = (moved - known) / steps
         doubt = slopes @ self.covariance[places[:, None], places] @ slopes
-        return Error(se, np.fmax(2 * known**2 / doubt, 1))
+        return Error(
+            se, np.fmax(2 * known**2 / doubt, max((len(self.fit.subjects) - len(own)) / 2, 1))
+        )
 
     def between_subjects(self, gradient: Array) -> Error:
         """From how the subjects' scores differ, with each one's leverage allowed for."""

@@ -15,13 +15,14 @@ from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import Program
 from runner.formula.tree import ZERO, find
-from runner.model.noise import LOG_SCALE, MU
+from runner.model.noise import LOG_SCALE, MU, censored_again
 from runner.model.observations import RESPONSE, SIDE, TRIALS
 from runner.model.random_effects import RandomEffects
 from runner.model.statistical import StatisticalModel
 from runner.optimize.curves import finite
 from runner.optimize.scoring import RowLikelihood
 from runner.optimize.separable import solving_once
+from runner.population.small_matrices import product, times
 
 
 class Expansion(NamedTuple):
@@ -129,9 +130,20 @@ class Subjects:
             own = {name: v[:, :1] if (v == v[:, :1]).all() else v for name, v in own.items()}
             shelves.append(_Shelf(members, rows, None if real.all() else real * 1.0, own))
         labels = effects.subjects.labels[codes[order]]
-        y = model.y[places, None]
+        y, sides = (
+            model.y[places, None],
+            columns[SIDE.value][:, None] if model.noise.sides else None,
+        )
         return cls(
-            effects, _Formulas(model, effects), labels, sizes, np.argsort(order), places, shelves, y
+            effects,
+            _Formulas(model, effects),
+            labels,
+            sizes,
+            np.argsort(order),
+            places,
+            shelves,
+            y,
+            sides,
         )
 
     def __len__(self) -> int:
@@ -222,9 +234,12 @@ class Subjects:
         mu, residuals, root_weight, *slopes = np.concatenate(parts, axis=1)
         return Rows(mu, residuals, root_weight, np.array(slopes))
 
-    def simulated(self, point: Array, random: np.random.Generator) -> Array:
-        """New readings, by row and trial, from points by parameter, subject and trial."""
-        likelihood, trials = self.formulas.likelihood, point.shape[2]
+    def simulated(self, population: Array, trials: int, random: np.random.Generator) -> Subjects:
+        """So many sets of new subjects, read at the same places and censored at the same limits."""
+        effects, likelihood = self.effects, self.formulas.likelihood
+        scores = random.standard_normal((len(effects.names), len(self), trials))
+        loadings = product(effects.design, effects.root(population))
+        point = population[: len(effects.own), None] + times(loadings, scores)
         flat, noise = point.reshape(len(point), -1), likelihood.noise
         readings, firsts = np.empty((len(self.y), trials)), self.sizes.cumsum() - self.sizes
         for span, inputs, y, _ in self._blocks(flat, np.arange(flat.shape[1]), trials):
@@ -240,4 +255,7 @@ class Subjects:
             place, member = np.nonzero(np.arange(len(y))[:, None] < self.sizes[subject])
             drawn = noise.likelihood.draw(random, expected)[place, member]
             readings[firsts[subject[member]] + place, trial[member]] = drawn
-        return readings
+        if self.sides is None:
+            return replace(self, y=readings)
+        y, sides = censored_again(readings.T, self.y[:, 0], self.sides[:, 0]).transpose(0, 2, 1)
+        return replace(self, y=y, sides=sides)

@@ -53,15 +53,12 @@ def judge_suitability(each: Inferred, diagnosis: Diagnosis) -> None:
 
 def _judge_spread(estimate: Estimate, each: Inferred) -> None:
     if each.is_correlation:
-        estimate.withhold(
-            checks.BOUNDED,
-            "The data allow any correlation. Leave out correlated.",
-            bool((np.abs(each.ends) == 1).all()),
-        )
+        is_any = bool((np.abs(each.ends) == 1).all())
+        estimate.caution(checks.BOUNDED, "The data allow any correlation.", is_any)
         estimate.caution(
             checks.VARIES,
             "It lies on its limit: the data cannot tell these two spreads apart.",
-            abs(each.value) > 0.999,
+            abs(each.value) > 0.999 and not is_any,
         )
         return
     could_be_none = bool(each.ends[0] <= 0)

@@ -57,8 +57,10 @@ def new_subjects(columns: dict[str, Array]) -> tuple[dict[str, Array], dict[str,
                     f"sd({effect}){group}" if other == effect else f"sd({effect}, {other}){group}"
                 )
                 if other == effect or np.abs(values).max() > 0:
-                    columns[f"part of {name}"] = values
-                    terms.append(f"`part of {name}`*`subject score({other}){group}`")
+                    if other != effect or not np.allclose(values, columns[name], 1e-9, 0):
+                        name = f"part of {name}"
+                    columns[name] = values
+                    terms.append(f"`{name}`*`subject score({other}){group}`")
             typical, shift = typical_title(title), " + ".join(terms)
             columns[typical] = columns.pop(title)
             is_logged = f"log({title.removesuffix(group)}){group}" in columns

@@ -136,8 +136,6 @@ class EventSpec(Section):
     def _check(self) -> Self:
         if not (self.add or self.set) or self.add.keys() & self.set.keys():
             raise ValueError("it needs add or set for each state, as in add: {Gut: 100}.")
-        if not (self.at or self.where or self.every):
-            raise ValueError("it needs a time (at), or the rows that record it (where).")
         if (self.until and not self.every) or (self.every and self.where):
             raise ValueError("until needs every, and every cannot repeat rows that where picks.")
         return self

@@ -49,6 +49,7 @@ from runner.results.findings import (
 )
 from runner.results.rows import EstimateRows
 
+MAX_JOINT_PARAMETERS = 60
 _WHY = {
     "exact": "exact for 0/1 data (Clopper and Pearson 1934)",
     "order": "from order statistics, which needs no assumption about a quantile",
@@ -74,7 +75,7 @@ class _ModelOutcome:
 
 def _model_of(problem: Problem[BootstrapSpec], design: Design) -> StatisticalModel:
     spec, model = problem.spec, compile_model(problem, design.labellings)
-    check_joint_size(model)
+    check_joint_size(model, MAX_JOINT_PARAMETERS)
     if (
         spec.shared
         and spec.time

@@ -151,18 +151,3 @@ def judge_censoring(estimate: Estimate, sample: Statistics, quantity: int) -> No
         f"be at it. {advice}",
         ~(np.abs(other - estimate.estimate) <= _NOTABLE_SHIFT * np.nan_to_num(estimate.se)),
     )
-
-
-def censored_again(simulated: Array, readings: Array, sides: Array) -> Array:
-    """Values and sides, by resample and row. An exact row gets the nearest limit that it passed."""
-    values, new_sides = simulated, np.zeros(simulated.shape)
-    for side in (BELOW, ABOVE):
-        outwards = side * readings
-        known = np.append(np.unique(outwards[sides == side]), np.inf)
-        limits = known[np.searchsorted(known, outwards)]
-        beyond = side * simulated > limits
-        values, new_sides = (
-            np.where(beyond, side * limits, values),
-            np.where(beyond, side, new_sides),
-        )
-    return np.array([values, new_sides])

@@ -17,11 +17,10 @@ from runner.formula.tree import Node
 from runner.inference.analysis import Entry
 from runner.inference.control_errors import ControlErrors
 from runner.inference.covariance import Covariance, covariance_of, whitened
-from runner.methods.bootstrap.censoring import censored_again
 from runner.methods.bootstrap.resamples import Influence, Resample, Structure
 from runner.methods.bootstrap.sample import Outcome, Sample, Trend
 from runner.methods.bootstrap.stacking import Stacking
-from runner.model.noise import MU, Noise
+from runner.model.noise import MU, Noise, censored_again
 from runner.model.observations import SIDE, TRIALS
 from runner.model.quantities import Quantity
 from runner.optimize.conventions import Conventions

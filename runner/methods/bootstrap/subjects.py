@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,10 +15,8 @@ from runner.execution.arrays import Array
 from runner.inference import checks
 from runner.inference.view import CurveView
 from runner.methods.bootstrap import intervals
-from runner.methods.bootstrap.censoring import censored_again
 from runner.methods.bootstrap.charts import MOST_PANELS, distribution_panel
 from runner.methods.bootstrap.intervals import Bootstrapped
-from runner.model.observations import SIDE
 from runner.optimize.solve import SearchSettings
 from runner.population.analysis import Inferred, PopulationAnalysis, analyse_populations
 from runner.population.descent import descend
@@ -26,7 +24,7 @@ from runner.population.draws import Summary, matched_draws, subject_intervals
 from runner.population.estimation import PopulationFit, away_from_zero
 from runner.population.findings import population_findings
 from runner.population.laplace import Laplace, typical_covariance
-from runner.population.small_matrices import product, times
+from runner.population.small_matrices import times
 from runner.results.charts import Chart, Panel
 from runner.results.findings import KEPT_DRAWS, Estimate, Findings, draws_title
 
@@ -65,20 +63,9 @@ def _of_drawn_subjects(fit: PopulationFit, counts: Array, block: Block) -> Array
 
 
 def _of_new_subjects(fit: PopulationFit, seed: int, block: Block) -> Array:
-    random, effects, subjects = (
-        generator(seed, "resample", fit.group, block.number),
-        fit.effects,
-        fit.subjects,
-    )
-    scores = random.standard_normal((len(effects.names), len(subjects), block.size))
-    loadings = product(effects.design, effects.root(fit.centre.point))
-    y = subjects.simulated(
-        fit.centre.point[: len(effects.own), None] + times(loadings, scores), random
-    )
-    sides = fit.model.data.columns.get(SIDE.value)
-    if sides is not None:
-        y, sides = censored_again(y.T, subjects.y[:, 0], sides[subjects.places]).transpose(0, 2, 1)
-    return _refitted(fit, Laplace(replace(subjects, y=y, sides=sides)), block.size)
+    random = generator(seed, "resample", fit.group, block.number)
+    subjects = fit.subjects.simulated(fit.centre.point, block.size, random)
+    return _refitted(fit, Laplace(subjects), block.size)
 
 
 def _refits(

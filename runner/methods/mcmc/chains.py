@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
 from runner.execution.arrays import Array
 from runner.methods.mcmc.diagnostics import Diagnosis, diagnose
+from runner.methods.mcmc.hamiltonian import Leaps
 from runner.methods.mcmc.metropolis import Proposals
 
 WARM_CHAINS = 128
@@ -20,19 +21,26 @@ _THINNINGS = (1, 4, 16)
 _GOOD_ACCEPTANCE = 0.55
 
 
+Moves = Proposals | Leaps
+
+
 class Sampled(Protocol):
     @property
     def rows(self) -> int: ...
+
+    @property
+    def is_for_leaps(self) -> bool: ...
 
     def natural(self, z: Array) -> Array: ...
 
     def advance(
         self,
-        proposals: Proposals,
+        proposals: Any,
         points: Array,
         steps: int,
         thin: int,
         random: np.random.Generator,
+        /,
     ) -> tuple[Array, Array, float]:
         """As metropolis.advance."""
 
@@ -43,6 +51,7 @@ class Chains:
     draws: Array
     diagnoses: list[Diagnosis]
     thin: int
+    sampler: str
 
 
 def has_mixed(diagnosis: Diagnosis) -> bool:
@@ -54,7 +63,7 @@ def has_mixed(diagnosis: Diagnosis) -> bool:
 
 def _block(
     posterior: Sampled,
-    proposals: Proposals,
+    proposals: Moves,
     points: Array,
     steps: int,
     thin: int,
@@ -67,7 +76,7 @@ def _block(
 
 def _advance(
     posterior: Sampled,
-    proposals: Proposals,
+    proposals: Moves,
     points: Array,
     steps: int,
     thin: int,
@@ -83,9 +92,12 @@ def _advance(
 
 def _warm_up(
     posterior: Sampled, start: Array, key: tuple[int, ...], executor: Executor
-) -> tuple[Array, Proposals]:
+) -> tuple[Array, Moves]:
     random, size = generator(key[0], "warm-up", *key[1:]), len(start)
-    points, proposals = start[:, :WARM_CHAINS], Proposals.learnt(start, 1, random)
+    points = start[:, :WARM_CHAINS]
+    proposals = (
+        Leaps.learnt(start) if posterior.is_for_leaps else Proposals.learnt(start, 1, random)
+    )
     components, level, spread = 1, -np.inf, np.zeros(size)
     for number in range(_MOST_WARM_ROUNDS):
         draws, density, accepted = _advance(
@@ -102,7 +114,7 @@ def _warm_up(
         )
         level, spread = np.median(density), recent.std(axis=1)
         components += 2 * (number > 0 and accepted < _GOOD_ACCEPTANCE)
-        proposals = Proposals.learnt(recent, components, random)
+        proposals = proposals.retuned(recent, accepted, components, random)
         if settled and (accepted >= _GOOD_ACCEPTANCE or number >= 7):
             break
     return points, proposals
@@ -116,13 +128,15 @@ def sample(
     count = int(np.clip(total // _STEPS, 4, WARM_CHAINS))
     points, steps = points[:, :count], max(-(-total // count), 8)
     for thin in _THINNINGS:
-        draws, _, _ = _advance(posterior, proposals, points, steps, thin, (*key, thin), executor)
+        draws, _, accepted = _advance(
+            posterior, proposals, points, steps, thin, (*key, thin), executor
+        )
         diagnoses = [diagnose(each) for each in posterior.natural(draws)]
         if all(map(has_mixed, diagnoses)) or total < LEAST_EFFECTIVE:
             break
-        learnt = np.hstack([draws.reshape(len(draws), -1), proposals.archive[:, :300]])
-        points, proposals = (
-            draws[:, :, -1],
-            Proposals.learnt(learnt, 12, generator(key[0], "relearn", *key[1:], thin)),
-        )
-    return Chains(draws, diagnoses, thin)
+        learnt, random = draws.reshape(len(draws), -1), generator(key[0], "relearn", *key[1:], thin)
+        if isinstance(proposals, Proposals):
+            learnt = np.hstack([learnt, proposals.archive[:, :300]])
+        points, proposals = draws[:, :, -1], proposals.retuned(learnt, accepted, 12, random)
+    sampler = "Hamiltonian Monte Carlo" if posterior.is_for_leaps else "Metropolis-Hastings"
+    return Chains(draws, diagnoses, thin, sampler)

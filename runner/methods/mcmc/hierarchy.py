@@ -47,6 +47,7 @@ class Hierarchy:
     fit: PopulationFit
     names: tuple[str, ...]
     priors: tuple[Prior, ...]
+    is_for_leaps = False
 
     @property
     def rows(self) -> int:

@@ -92,6 +92,11 @@ class Proposals:
                 mixture = mixture.refitted(points)
         return cls(mixture, points)
 
+    def retuned(
+        self, points: Array, accepted: float, components: int, random: np.random.Generator
+    ) -> Proposals:
+        return Proposals.learnt(points, components, random)
+
     def jumps(self, random: np.random.Generator, *shape: int) -> Array:
         ends = self.archive[:, random.integers(self.archive.shape[1], size=(2, *shape))]
         lengths = 1.7 / np.sqrt(len(ends)) * random.choice([1, 1, 0.3, 0.05], shape)

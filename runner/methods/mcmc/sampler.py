@@ -27,6 +27,9 @@ from runner.optimize.fit import fit_model, fitted_rows
 from runner.optimize.solve import SearchSettings
 from runner.results.findings import MOST_DRAW_COLUMNS, Findings, draws_title
 
+# The sampler holds their covariance, and all their draws.
+MAX_JOINT_PARAMETERS = 1000
+
 
 def _sample(spec: McmcSpec, target: Target, executor: Executor) -> tuple[Chains, list[Marginal]]:
     key = (spec.seed, int(target.groups.max()))
@@ -43,7 +46,7 @@ class PosteriorSampler:
                 "against outliers."
             )
         self.model = compile_model(problem, priors=True)
-        check_joint_size(self.model)
+        check_joint_size(self.model, MAX_JOINT_PARAMETERS)
         self.view = CurveView(spec, self.model)
 
     def run(self, executor: Executor) -> Findings:
@@ -116,7 +119,7 @@ class PosteriorSampler:
             count, steps = runs[0].draws.shape[1:]
             thinning = f" (one step in {runs[0].thin})" if runs[0].thin > 1 else ""
             sentences.append(
-                f"{count} Metropolis-Hastings chains were started from the global best fit and "
+                f"{count} {runs[0].sampler} chains were started from the global best fit and "
                 f"adapted in warm-up, and each gave {steps:,} draws{thinning}."
             )
         return [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,12 +11,13 @@ from runner.config.keys.parameters import Parameter
 from runner.errors import InputError
 from runner.execution import generator
 from runner.execution.arrays import Array
+from runner.formula.calculus import is_linear
 from runner.formula.tree import apply, substitute, variable
 from runner.inference.analysis import Entry, Part
 from runner.inference.control_errors import ControlErrors
 from runner.inference.covariance import Covariance, covariance_of
 from runner.inference.intervals import critical_value
-from runner.methods.mcmc.posterior import Posterior
+from runner.methods.mcmc.posterior import LinearPosterior, Posterior
 from runner.model.noise import MU, Y
 from runner.model.observations import RESPONSE
 from runner.model.priors import Prior
@@ -59,7 +60,7 @@ class Target:
         return gradient
 
 
-def priors_within(model: StatisticalModel, box: SearchBox, is_linear: bool) -> list[Prior]:
+def priors_within(model: StatisticalModel, box: SearchBox, is_solved: bool) -> list[Prior]:
     """A library parameter with no prior gets a wide flat one; an endless one is improper."""
     layout, priors = model.layout, []
     ends = np.array([box.low.min(axis=1), box.high.max(axis=1)]).T
@@ -71,7 +72,7 @@ def priors_within(model: StatisticalModel, box: SearchBox, is_linear: bool) -> l
     ends = layout.natural(layout.clipped(ends + _WIDENING * np.diff(ends) * [-0.5, 0.5]))
     for name, (low, high), known in zip(layout.names, ends.tolist(), box.has_range, strict=True):
         prior = model.priors[name]
-        if prior.law is None and known and low < high and not is_linear:
+        if prior.law is None and known and low < high and not is_solved:
             prior = Prior.of(
                 Parameter(range=(low, high), scale=prior.parameter.scale), automatic=True
             )
@@ -122,7 +123,7 @@ def _has_unlike_rival(part: Part) -> bool:
 def _posterior(model: StatisticalModel, part: Part) -> Posterior:
     layout, noise, curves = model.layout, model.noise, part.curves
     places, box = layout.distinct(len(part.places)), part.analysis.fit.box.take(part.places)
-    own = priors_within(model, box, is_linear=not curves.pilot.stepped.size)
+    own = priors_within(model, box, is_solved=not curves.pilot.stepped.size)
     parameter_of = np.unique(places, return_index=True)[1] // len(part.places)
     scales = [name for name in model.priors if name not in layout.names]
     columns = curves.columns | {Y.value: curves.y}
@@ -190,6 +191,30 @@ class _Mode:
         unit = model.response_errors[place] if model.response_errors else 1.0
         return unit * float(np.sqrt(self._squares[rows if rows.any() else self.part.real].mean()))
 
+    def compressed(self) -> LinearPosterior | None:
+        model, posterior, part = self.model, self.posterior, self.part
+        is_plain = model.noise.is_least_squares and len(model.data.responses) == 1
+        if (
+            not is_plain
+            or MU.value in model.noise.scale.names
+            or not is_linear(model.prediction, model.layout.names)
+        ):
+            return None
+        if any(model.layout.logged) or part.analysis.fit.box.conventions.rules:
+            return None
+        centre = np.empty(len(self.jacobian))
+        centre[posterior.places] = self.point
+        stretch = np.broadcast_to(posterior.columns.get(_STRETCH.value, 1.0), (*part.real.shape, 1))
+        rows = np.column_stack(
+            [self.jacobian[:, :, 0].T, part.curves.residuals(self.point).ravel()]
+        )
+        return LinearPosterior(
+            **{each.name: getattr(posterior, each.name) for each in fields(posterior)},
+            centre=centre,
+            triangle=np.asarray(np.linalg.qr(rows / stretch.reshape(-1, 1), "r")),
+            count=int(part.real.sum()),
+        )
+
     def cloud(self, random: np.random.Generator) -> Array:
         layout, size = self.model.layout, len(self.jacobian)
         natural, logged = np.empty(size), np.empty(size, dtype=bool)
@@ -198,8 +223,10 @@ class _Mode:
         slopes = self.jacobian[:, :, 0] / np.where(logged, natural, 1)[:, None]
         scales = np.array([self._scale(name) for name in self.posterior.names[size:]])
         information = np.diag([*np.zeros(size), *(self.part.real.sum() / scales**2)])
-        information[:size, :size] = np.einsum("in,jn->ij", slopes, slopes) / self.variance
-        return self.posterior.near(np.append(natural, scales), information, _START_POINTS, random)
+        information[:size, :size] = slopes @ slopes.T / self.variance
+        return self.posterior.near(
+            np.append(natural, scales), information, max(_START_POINTS, 12 * size), random
+        )
 
 
 def _rival(part: Part, best: _Mode, covariance: Covariance) -> Array | None:
@@ -220,6 +247,7 @@ def target_of(model: StatisticalModel, part: Part, seed: int) -> Target:
     covariance = covariance_of(best.jacobian).scaled(np.array(best.variance))
     rival = _rival(part, best, covariance)
     modes = [best] if rival is None else [best, _Mode(model, part, posterior, rival)]
+    posterior = replace(best.compressed() or posterior, has_rival=rival is not None)
     random = generator(seed, "start", int(part.groups.max()))
     start = np.stack([mode.cloud(random) for mode in modes], axis=-1).reshape(
         len(posterior.names), -1

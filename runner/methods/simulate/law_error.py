@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 from scipy import special
 
-from runner.distributions.distribution import Distribution
 from runner.errors import InputError
 from runner.execution import generator
 from runner.execution.arrays import Array
@@ -17,8 +16,7 @@ from runner.model.drawn import argument_of
 from runner.results.findings import LAW_INTERVAL, Estimate
 
 _LAWS, _LAWS_OF_A_SERIES = 600, 120
-_INNER, _INNER_OF_AN_ODE = 8192, 512
-_KNOTS = np.linspace(-4.5, 4.5, 361)
+_INNER, _INNER_OF_AN_ODE, _KNOTS = 8192, 512, 361
 
 
 class LawError:
@@ -56,19 +54,9 @@ class LawError:
                     continue
                 with suppress(InputError):  # min and max may leave nothing of it
                     law = inputs.fitted[name].law_with(arguments[number])
-                    varied[name] = _drawn(law, normals[inputs.names.index(name)])
+                    varied[name] = law.from_many_normals(normals[inputs.names.index(name)], _KNOTS)
             results.append(self._values(varied))
         return np.array(results).T
-
-
-def _drawn(law: Distribution, normals: Array) -> Array:
-    """Between knots, as some laws' quantiles are slow. Those of counts stay whole."""
-    knots = law.from_normal(_KNOTS)
-    place = np.clip((normals - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0, len(_KNOTS) - 1.001)
-    if (knots == np.rint(knots)).all():
-        return knots[np.rint(place).astype(int)]
-    below = place.astype(int)
-    return knots[below] + (place - below) * np.diff(knots)[below]
 
 
 def add_law_error(estimate: Estimate, values: Array, level: float) -> None:

@@ -8,12 +8,14 @@ import numpy as np
 from runner.config.keys.simulate import SimulateSpec
 from runner.dynamics.solver import Dynamics
 from runner.dynamics.sources import Redrawn, Source
-from runner.dynamics.system import System
+from runner.dynamics.system import TIME, System
 from runner.dynamics.timeline import MAX_STOPS
 from runner.errors import InputError
-from runner.formula.tree import Node, find
+from runner.formula.tree import Node, find, walk
+from runner.formula.user import RNG_KEY
 from runner.methods.simulate.copula import correlation_of, square_root
 from runner.model.drawn import key_of, score_of
+from runner.model.equations import Equations
 from runner.model.events import Records, events_of
 from runner.model.forcing import resampled, series_of
 from runner.model.problem import Problem
@@ -27,6 +29,10 @@ def _redrawn(problem: Problem[SimulateSpec], start: float, end: float) -> list[S
     for first, second, _ in problem.spec.correlations:
         if {first, second} <= set(model.unknowns) and every.get(first) != every.get(second):
             raise InputError(f"correlations: {first} and {second} must be drawn equally often.")
+    scores = {score_of(name) for name in every}
+    for name in (n for n in model.drawn if n in model.unknowns and n not in every):
+        if model.scope.meanings[name].names & scores:
+            raise InputError(f"parameters.{name}: its arguments change in time, so it needs every.")
     for length, members in groupby(sorted(every, key=every.__getitem__), every.__getitem__):
         names = list(members)
         if (end - start) / length > MAX_STOPS:
@@ -69,6 +75,30 @@ def _forcing(
     return [resampled(columns, spec.resample, start, end)]
 
 
+def _check_random_calls(formulas: Sequence[Node], model: Equations) -> None:
+    """Such a call has one generator for each draw, which would give the same noise at each time."""
+    once = {
+        node
+        for each in model.definitions.values()
+        if each.names.isdisjoint({TIME.value, *model.ode.rates})
+        for node in walk(each)
+    }
+    for node in walk(*formulas):
+        if RNG_KEY in node.args and node not in once:
+            raise InputError(
+                f"model: {node.value.name}() asks for rng, so it is called once for each draw and "
+                "cannot change with time. Give it a line of its own or, for noise at each step, "
+                "use an input with every."
+            )
+
+
+def _check_euler_step(system: System, dt: float, end: float) -> None:
+    for source in system.sources:
+        knots = source.knots(system.start, end)
+        if len(knots) > 1 and (usual := np.median(np.diff(knots))) < dt * (1 - 1e-9):
+            raise InputError(f"dt: steps of {dt:g} would skip inputs that change every {usual:g}.")
+
+
 def dynamics_of(problem: Problem[SimulateSpec], formulas: Sequence[Node]) -> Dynamics | None:
     """`formulas` are those outside the model."""
     model, spec, ode = problem.equations, problem.spec, problem.equations.ode
@@ -91,6 +121,9 @@ def dynamics_of(problem: Problem[SimulateSpec], formulas: Sequence[Node]) -> Dyn
             raise InputError(f"model: the equations of {state} cannot hold a reducer.")
     events = events_of(model, spec.events, Records(spec.forcing.time if spec.forcing else None))
     system = System(ode.rates, ode.initial, start, ode.is_recurrence, [], events)
+    changes = (each for event in events for each in event.changes.values())
+    in_time = [*ode.rates.values(), *changes, *(each.args[0] for each in reducers)]
+    _check_random_calls(in_time, model)
     at_one_time = [*ode.initial.values(), *(event.time for event in events)]
     used = system.inputs.union(*(each.names for each in reducers))
     for name in frozenset().union(*(each.names for each in at_one_time)):
@@ -105,4 +138,6 @@ def dynamics_of(problem: Problem[SimulateSpec], formulas: Sequence[Node]) -> Dyn
         raise InputError(
             "model: an initial value, or an event's time, cannot use an input with every."
         )
+    if spec.solver == "euler" and spec.dt:
+        _check_euler_step(system, spec.dt, end)
     return Dynamics(system, opens, end, spec.rtol, spec.dt if spec.solver == "euler" else None)
