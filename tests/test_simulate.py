@@ -106,7 +106,6 @@ LAWS = [
     ("student_t", {"df": 4, "location": 1, "scale": 2}, stats.t(4, 1, 2)),
     ("gumbel", {"location": 1, "scale": 2}, stats.gumbel_r(1, 2)),
     ("gev", {"location": 1, "scale": 2, "shape": 0.2}, stats.genextreme(-0.2, 1, 2)),
-    ("cauchy", {"location": 1, "scale": 2}, stats.cauchy(1, 2)),
     ("gpd", {"scale": 2, "shape": 0.1}, stats.genpareto(0.1, scale=2)),
     ("bernoulli", {"p": 0.3}, stats.bernoulli(0.3)),
     ("binomial", {"n": 40, "p": 0.3}, stats.binom(40, 0.3)),
@@ -122,7 +121,12 @@ EACH_LAW = pytest.mark.parametrize(("name", "arguments", "law"), LAWS, ids=[law[
 
 
 def test_every_family_is_tested():
-    assert {law[0] for law in LAWS} == set(FAMILIES)
+    assert {"cauchy", *(law[0] for law in LAWS)} == set(FAMILIES)
+
+
+def test_cauchy_which_has_no_mean():
+    shares, law = np.array([1e-6, 0.3, 0.9]), make_distribution("cauchy", {"scale": 2})
+    assert law.from_uniform(shares) == approx(stats.cauchy(0, 2).ppf(shares))
 
 
 @EACH_LAW

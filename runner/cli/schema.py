@@ -13,6 +13,7 @@ _TEXT = {"type": "string"}
 _SHORT_FORMS = {
     "DataSpec": _TEXT,
     "Forcing": _TEXT,
+    "RandomParameters": {"type": ["string", "array"]},
     "Alternative": {"type": ["string", "array"]},
     "Parameter": {"type": ["number", "string", "array", "object"], "required": ["dist"]},
 }
