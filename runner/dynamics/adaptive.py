@@ -1,7 +1,7 @@
 """Error-controlled solutions. A draw that proves stiff is solved again by an implicit method."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,13 @@ from runner.formula.tree import ZERO, Node, substitute
 _STEP_SHARE = 0.3
 # Each stop forces a step, so so many of them double the number that is allowed.
 _STOPS_PER_ALLOWANCE = 500
+
+
+class _Model(NamedTuple):
+    callbacks: Callbacks
+    constants: Program
+    rows: int
+    plan: tuple[Array, ...] | None
 
 
 class Adaptive:
@@ -51,12 +58,13 @@ class Adaptive:
         # other ends in the rounding noise of its sources.
         self.floors = np.array(
             [
-                1e-60 if substitute(rate, {name: ZERO}) is ZERO else 1e-10
+                system.floors.get(name)
+                or (1e-60 if substitute(rate, {name: ZERO}) is ZERO else 1e-10)
                 for name, rate in self.rates.items()
             ]
         )
 
-    def _model(self, stiff: bool) -> tuple[Callbacks, Program]:
+    def _model(self, stiff: bool) -> _Model:
         rates, size = list(self.rates.values()), len(self.rates)
         events = [
             self.switch,
@@ -64,30 +72,45 @@ class Adaptive:
             *self.watched,
             *(along_solution(w, self.rates) for w in self.watched),
         ]
-        jacobian = [
-            derivative(rate, name) for rate in rates for name in (*self.rates, TIME.value) if stiff
-        ]
+        places = {name: place for place, name in enumerate([*self.rates, TIME.value])}
+        slopes = {
+            (row, places[name]): slope
+            for row, rate in enumerate(rates if stiff else ())
+            for name in sorted(rate.names & places.keys())
+            if (slope := derivative(rate, name)) is not ZERO
+        }
+        jacobian = list(dict.fromkeys(slopes.values()))
         formulas, constants = hoisted(
             [*rates, *events, *jacobian], {TIME.value, *self.rates, *self.pieces}
         )
         first_input = 1 + 2 * size + len(events)
+        first_slope = first_input + len(self.pieces) + len(constants)
         rows = {name: row for row, name in enumerate([TIME.value, *self.rates])}
         rows |= {name: row for row, name in enumerate([*self.pieces, *constants], first_input)}
         modes = [
             dict(enumerate(formulas[:size], 1 + size)),
             dict(enumerate(formulas[size : size + len(events)], 1 + 2 * size)),
-            dict(
-                enumerate(formulas[size + len(events) :], max(first_input, max(rows.values()) + 1))
-            ),
+            dict(enumerate(formulas[size + len(events) :], first_slope)),
         ]
-        return Callbacks(modes[: 2 + stiff], rows), Program(list(constants.values()))
+        plan = None
+        if stiff:
+            from runner.dynamics.elimination import Elimination
+
+            row_of = {slope: row for row, slope in enumerate(jacobian, first_slope)}
+            entries = {pair: row_of[slope] for pair, slope in slopes.items()}
+            drifts = [entries.pop((row, size), -1) for row in range(size)]
+            plan = tuple(Elimination.of(entries, drifts))
+        callbacks = Callbacks(modes[: 2 + stiff], rows)
+        return _Model(
+            callbacks, Program(list(constants.values())), first_slope + len(jacobian), plan
+        )
 
     @cached_property
-    def _explicit(self) -> tuple[Callbacks, Program]:
+    def _explicit(self) -> _Model:
         return self._model(stiff=False)
 
     @cached_property
-    def _stiff(self) -> tuple[Callbacks, Program]:
+    def _stiff(self) -> _Model:
         return self._model(stiff=True)
 
     def _pieces(self, stretch: Stretch) -> Array:
@@ -110,7 +133,7 @@ class Adaptive:
             chosen = np.flatnonzero(status == STIFF)
             if not chosen.size:
                 break
-            callbacks, constants = self._stiff if stiff else self._explicit
+            callbacks, constants, rows, plan = self._stiff if stiff else self._explicit
             inputs = [initial, stacked(constants(stretch.values), draws), stretch.stops, pieces]
             outputs = [states, peaks, peak_times, status]
             if stiff:
@@ -118,20 +141,23 @@ class Adaptive:
                     [each.take(chosen, -1) if each.shape[-1] == draws else each for each in arrays]
                     for arrays in (inputs, outputs)
                 )
+            most = (
+                accuracy.most_steps if stiff else min(accuracy.most_steps, accuracy.most_explicit)
+            )
             errors: list[BaseException] = []
-            rows = len(self.pieces) + len(inputs[1])
             arguments: tuple[Any, ...] = (
                 callbacks.function(errors),
-                stiff,
+                plan,
                 bool(self.watched) or self.switch is not NEVER,
-                _STEP_SHARE * accuracy.rtol,
-                accuracy.most_steps + accuracy.most_steps // _STOPS_PER_ALLOWANCE * len(pieces),
+                _STEP_SHARE * accuracy.rtol * (accuracy.stiff_slack if stiff else 1.0),
+                most + most // _STOPS_PER_ALLOWANCE * len(pieces),
+                accuracy.negligible,
                 size,
-                self.floors,
+                np.maximum(self.floors, accuracy.floor),
                 stretch.is_reported,
                 *map(np.ascontiguousarray, inputs),
                 *outputs,
-                fresh_memory(len(initial), chosen.size, len(self.watched), rows, stiff),
+                fresh_memory(len(initial), chosen.size, len(self.watched), rows),
             )
             while not (errors or integrate(*arguments)):
                 check_interrupt()

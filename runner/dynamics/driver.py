@@ -2,7 +2,7 @@
 
 A lane takes the next draw as soon as its own is finished. After the rates, the rows of `work` hold
 the time to the next switch, the pattern of the switches, the watched quantities, their slopes, the
-forcing and the coefficients.
+forcing, the coefficients and any Jacobian.
 """
 
 from typing import Any
@@ -18,11 +18,8 @@ SOLVED, STIFF, FAILED, _RUNNING = range(4)
 _WORK_PER_CALL = 100_000
 
 
-def fresh_memory(
-    size: int, draws: int, watched: int, inputs: int, stiff: bool
-) -> tuple[Array, ...]:
-    """What `integrate` keeps between calls. `inputs` counts the forcing and the coefficients."""
-    rows = 3 + 2 * size + 2 * watched + inputs + (size * (size + 1) if stiff else 0)
+def fresh_memory(size: int, draws: int, watched: int, rows: int) -> tuple[Array, ...]:
+    """What `integrate` keeps between calls. `rows` are those of `work`."""
     integers = np.zeros((7, LANES), np.int64)
     integers[0] = -1
     numbers = (np.zeros((count, LANES)) for count in (rows, 2 * size + 2 * watched, 5))
@@ -92,10 +89,11 @@ def _record_peaks(
 @compiled
 def integrate(
     model: Any,
-    stiff: bool,
+    plan: tuple[Array, Array, Array, Array] | None,
     has_events: bool,
     rtol: float,
     most_steps: int,
+    negligible: float,
     first_integral: int,
     floors: Array,
     is_reported: Array,
@@ -111,7 +109,8 @@ def integrate(
 ) -> bool:
     """Fill `states`, `peaks` and `peak_times` (by reported stop, quantity and draw), and `status`.
 
-    It returns False now and then, so that it can be interrupted; call it again to go on.
+    With a `plan`, the steps are implicit. It returns False now and then, so that it can be
+    interrupted; call it again to go on.
 
     `stops` and `forcing` (by segment and piece) end in the draw, or have one column for all.
     Integrals and peaks start afresh at each reported stop. A state is held to `rtol` until it falls
@@ -124,20 +123,22 @@ def integrate(
     forcing_row = watch_row + 2 * watched
     coefficient_row = forcing_row + forcing.shape[1]
     work, vectors, numbers, integers, counters = memory
-    implicit = size if stiff else 0
-    matrix, pivots = np.zeros((implicit, implicit, LANES)), np.zeros((implicit, LANES), np.int64)
+    stiff, effort = plan is not None, len(work)
+    if plan is not None:
+        matrix, effort = np.zeros((len(plan[0]) + 1, LANES)), effort + len(plan[1]) + len(plan[2])
     y, largest = vectors[:size], vectors[size : 2 * size]
     highest, when = vectors[2 * size : 2 * size + watched], vectors[2 * size + watched :]
     error, before = np.zeros((size, LANES)), np.zeros((2 * watched, LANES))
-    k, stiffness = np.zeros((7, size, LANES)), np.zeros((2, LANES))
+    k, stiffness = np.zeros((7, size, LANES)), np.zeros((3, LANES))
     t, wanted, stop, start, span = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
     step, misfit, growth = np.ones(LANES), np.zeros(LANES), np.zeros(LANES)
     draw, next_stop, steps, strained = integers[0], integers[1], integers[2], integers[3]
     outcome, overshot, report = integers[4], integers[5], integers[6]
+    least = np.zeros(LANES)
     hops, pattern = np.zeros(LANES, np.bool_), np.zeros(LANES)
     lanes, started, busy = counters[0], counters[1], counters[2]
 
-    for _ in range(max(_WORK_PER_CALL // (len(work) * max(implicit // 4, 1)), 1)):
+    for _ in range(max(_WORK_PER_CALL // effort, 1)):
         for lane in range(lanes):
             while outcome[lane] != _RUNNING or t[lane] >= stop[lane]:
                 own = draw[lane]
@@ -181,8 +182,18 @@ def integrate(
                     work[forcing_row + each, lane] = forcing[next_stop[lane] - 1, each, column]
         if not busy:
             return True
-        while draw[lanes - 1] < 0:
+        while lanes > busy:
+            # The last lane moves into a gap, so that a few slow draws do not keep all lanes going.
             lanes -= 1
+            if draw[lanes] >= 0:
+                gap_lane = 0
+                while draw[gap_lane] >= 0:
+                    gap_lane += 1
+                for kept in (work, vectors, numbers):
+                    for row in range(len(kept)):
+                        kept[row, gap_lane] = kept[row, lanes]
+                for row in range(len(integers)):
+                    integers[row, gap_lane] = integers[row, lanes]
 
         for lane in range(lanes):
             work[0, lane] = t[lane]
@@ -208,23 +219,26 @@ def integrate(
                 for each in range(2 * watched):
                     before[each, lane] = work[watch_row + each, lane]
 
-        if stiff:
-            stiff_step(model, work, t, y, step, k, error, matrix, pivots, lanes)
-        else:
+        if plan is not None:
+            stiff_step(model, work, t, y, step, k, error, matrix, plan, lanes)
+        if plan is None:
             explicit_step(model, work, t, y, step, k, error, stiffness, lanes)
         if has_events:
             model(work.ctypes.data, lanes, EVENTS)
         for lane in range(lanes):
-            misfit[lane] = 1e-30
+            misfit[lane], least[lane] = 1e-30, 1e-300
+        for state in range(size if negligible else 0):
+            share = negligible if floors[state] < 1 else 0.0
+            for lane in range(lanes):
+                least[lane] = max(least[lane], share * largest[state, lane])
         for state in range(size):
             for lane in range(lanes):
                 new = abs(work[1 + state, lane])
-                scale = (
-                    rtol * (max(abs(y[state, lane]), new) + floors[state] * largest[state, lane])
-                    + 1e-300
-                )
+                held = max(abs(y[state, lane]), new) + floors[state] * largest[state, lane]
+                is_small = (largest[state, lane] < least[lane]) & (floors[state] > 1e-20)
+                scale = rtol * (held + (least[lane] if is_small else 0.0)) + 1e-300
                 # A state that is leaving zero has no size yet to measure an error against.
-                leaving = (largest[state, lane] == 0) & (step[lane] < 1e-6 * span[lane])
+                leaving = (largest[state, lane] == 0) & (step[lane] < 1e-6 * (stop[lane] - t[lane]))
                 part = 0.0 if leaving else (error[state, lane] / scale) ** 2
                 # The worst state counts. `max` alone would drop a NaN.
                 misfit[lane] = max(misfit[lane], part) if np.isfinite(new + part) else np.nan
@@ -264,12 +278,13 @@ def integrate(
                 t[lane] = stop[lane] if step[lane] == stop[lane] - t[lane] else t[lane] + step[lane]
                 for state in range(size):
                     y[state, lane] = work[1 + state, lane]
-                if not stiff and stiffness[0, lane] > 4 * stiffness[1, lane]:
-                    strained[lane] += 1
-                    if (
-                        strained[lane] > 15
-                        and start[lane] + span[lane] - t[lane] > 500 * wanted[lane]
-                    ):
+                if not stiff:
+                    # Steps are held back by stability or, at a tight tolerance, by a fast decay.
+                    left = (start[lane] + span[lane] - t[lane]) / wanted[lane]
+                    is_unstable = stiffness[0, lane] > 4 * stiffness[1, lane] and left > 100
+                    is_tracking = stiffness[2, lane] > 0.02 * stiffness[1, lane] and left > 3000
+                    strained[lane] += 20 * is_unstable + is_tracking
+                    if strained[lane] > 140:
                         outcome[lane] = STIFF
             if steps[lane] > most_steps:
                 outcome[lane] = FAILED if stiff else STIFF

@@ -11,13 +11,17 @@ from runner.dynamics import closed_form
 from runner.dynamics.solver import initial_states, solver_for
 from runner.dynamics.system import TIME, Accuracy, Event, System
 from runner.dynamics.timeline import Solver, Timeline, Wanted
+from runner.execution import cut
 from runner.execution.arrays import Array, Values
 from runner.formula.calculus import derivative
 from runner.formula.program import Program, stacked
 from runner.formula.tree import ZERO, Node, apply, find, replace, substitute, variable
 
 # Far below any noise, so that the solver's error cannot be mistaken for a better fit.
-_FULL_ACCURACY = Accuracy(1e-8)
+_FULL_ACCURACY = Accuracy(1e-8, negligible=1e-12, stiff_slack=30, most_explicit=2500)
+# Sensitivities only steer a search and give its errors, so they may be this much less exact.
+_SLOPES_FLOOR = 1e3
+_MOST_AT_ONCE = 2**21
 
 
 class _Equations:
@@ -41,7 +45,9 @@ class _Equations:
         return {state: variable(f"`d {state} / d {unknown}`") for state in self.system.rates}
 
     def _slope_of(self, formula: Node, slopes: dict[str, Node], unknown: str) -> Node:
-        terms = [derivative(formula, state) * slope for state, slope in slopes.items()]
+        terms = [
+            derivative(formula, n) * slope for n, slope in slopes.items() if n in formula.names
+        ]
         # While a state C is zero, the slopes of C^h are 0 * inf, meaning 0.
         return sum(
             (apply("_or_zero", each) for each in (*terms, derivative(formula, unknown))), ZERO
@@ -68,6 +74,7 @@ class _Equations:
             for state, rate in system.rates.items():
                 extended.rates[slopes[state].value] = self._slope_of(rate, slopes, unknown)
                 extended.initial[slopes[state].value] = derivative(system.initial[state], unknown)
+        extended.floors = dict.fromkeys(extended.rates.keys() - system.rates.keys(), _SLOPES_FLOOR)
         extended.events = [self._with_jumps(event) for event in system.events]
         return _Equations(extended, self.inputs, [])
 
@@ -92,17 +99,31 @@ class _Solver:
             keys = np.nan_to_num(np.hstack([each.reshape(len(each), -1) for each in by_row]))
             run_of_row = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
             runs = [np.flatnonzero(run_of_row == run) for run in range(run_of_row.max() + 1)]
-        states = np.empty((len(self.equations.system.rates), *shape))
-        for rows in runs:
+        system, sizes = self.equations.system, np.array([len(rows) for rows in runs])
+        states = np.empty((len(system.rates), *shape))
+        # Runs go side by side, as more draws, unless all draws must share their stops.
+        together = (
+            1
+            if system.sources or system.is_recurrence
+            else _MOST_AT_ONCE // states[:, : sizes.max()].size
+        )
+        for block in cut(len(runs), together):
+            place = np.arange(sizes[block.span].max())
+            rows = np.column_stack(
+                [own[np.minimum(place, len(own) - 1)] for own in runs[block.span]]
+            )
             own = [np.broadcast_to(each, shape)[rows[0]].ravel() for each in inputs]
-            states[:, rows] = self._run(times[rows], own, shape[1:])
+            states[:, rows] = self._run(times[rows], own, (block.size, *shape[1:]))
         return states
 
     def _run(self, times: Array, inputs: list[Array], draws: tuple[int, ...]) -> Array:
         values, count = dict(zip(self.equations.inputs, inputs, strict=True)), int(np.prod(draws))
-        if times[0].size > 1:
-            times = np.broadcast_to(times, (len(times), *draws))
-        timeline = Timeline.of(self.equations.solver, times.reshape(len(times), -1))
+        flat = times.reshape(len(times), -1)
+        if (flat != flat[:, :1]).any():
+            flat = np.broadcast_to(times, (len(times), *draws)).reshape(len(times), -1)
+        else:
+            flat = flat[:, :1]
+        timeline = Timeline.of(self.equations.solver, flat)
         states = timeline.states(
             values, stacked(self.equations.initial(values), count), self.accuracy
         )

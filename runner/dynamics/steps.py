@@ -107,53 +107,34 @@ def explicit_step(
                     error[state, lane] = work[1 + state, lane]
     # The last two stages share a time, so their difference gauges h times the largest eigenvalue.
     for lane in range(lanes):
-        stiffness[0, lane] = stiffness[1, lane] = 0.0
+        stiffness[0, lane] = stiffness[1, lane] = stiffness[2, lane] = 0.0
     for state in range(size):
         for lane in range(lanes):
-            stiffness[0, lane] += (k[6, state, lane] - k[5, state, lane]) ** 2
-            stiffness[1, lane] += (work[1 + state, lane] - error[state, lane]) ** 2
+            pull, gap = (
+                k[6, state, lane] - k[5, state, lane],
+                work[1 + state, lane] - error[state, lane],
+            )
+            stiffness[0, lane] += pull * pull
+            stiffness[1, lane] += gap * gap
+            stiffness[2, lane] -= pull * gap
             k[6, state, lane] *= _DP_ERROR[6]
     _blend(error, 0, k[6], k, _DP_ERROR, 6, lanes)
 
 
 @compiled
-def _factor(matrix: Array, pivots: Array, lane: int) -> None:
-    """LU with partial pivoting, in place."""
-    size = len(matrix)
-    for column in range(size):
-        best = column
-        for row in range(column + 1, size):
-            if abs(matrix[row, column, lane]) > abs(matrix[best, column, lane]):
-                best = row
-        pivots[column, lane] = best
-        for j in range(column, size):
-            matrix[column, j, lane], matrix[best, j, lane] = (
-                matrix[best, j, lane],
-                matrix[column, j, lane],
-            )
-        matrix[column, column, lane] = 1 / matrix[column, column, lane]
-        for row in range(column + 1, size):
-            matrix[row, column, lane] *= matrix[column, column, lane]
-            for j in range(column + 1, size):
-                matrix[row, j, lane] -= matrix[row, column, lane] * matrix[column, j, lane]
-
-
-@compiled
-def _substitute(matrix: Array, pivots: Array, x: Array, lanes: int) -> None:
-    size = len(matrix)
-    for column in range(size):
-        for lane in range(lanes):
-            best = pivots[column, lane]
-            x[column, lane], x[best, lane] = x[best, lane], x[column, lane]
-        for row in range(column + 1, size):
+def _eliminate(operations: Array, matrix: Array, x: Array, lanes: int) -> None:
+    """As Elimination lists them. To factor the matrix, it is x too."""
+    for n in range(len(operations)):
+        target, slot, source = operations[n, 0], operations[n, 1], operations[n, 2]
+        if source >= 0:
             for lane in range(lanes):
-                x[row, lane] -= matrix[row, column, lane] * x[column, lane]
-    for column in range(size - 1, -1, -1):
-        for lane in range(lanes):
-            x[column, lane] *= matrix[column, column, lane]
-        for row in range(column):
+                x[target, lane] -= matrix[slot, lane] * x[source, lane]
+        elif slot >= 0:
             for lane in range(lanes):
-                x[row, lane] -= matrix[row, column, lane] * x[column, lane]
+                x[target, lane] *= matrix[slot, lane]
+        else:
+            for lane in range(lanes):
+                x[target, lane] = 1 / x[target, lane]
 
 
 @compiled
@@ -166,25 +147,21 @@ def stiff_step(
     k: Array,
     error: Array,
     matrix: Array,
-    pivots: Array,
+    plan: tuple[Array, Array, Array, Array],
     lanes: int,
 ) -> None:
-    """As explicit_step. The last rows of `work` get each rate's slope in the states and in time."""
-    size = len(y)
-    first = len(work) - size * (size + 1)
+    """As explicit_step. `plan` is an Elimination."""
+    size, (slots, factoring, solving, drifts) = len(y), plan
     model(work.ctypes.data, lanes, JACOBIAN)
-    for row in range(first, len(work)):
+    for slot in range(len(slots)):
+        source, diagonal = slots[slot, 0], slots[slot, 1] / _ROS_GAMMA
+        row, share = max(source, 0), 1.0 if source >= 0 else 0.0
         for lane in range(lanes):
-            if not np.isfinite(work[row, lane]):
-                work[row, lane] = 0.0
-    for row in range(size):
-        for column in range(size):
-            for lane in range(lanes):
-                matrix[row, column, lane] = -work[first + row * (size + 1) + column, lane]
-        for lane in range(lanes):
-            matrix[row, row, lane] += 1 / (_ROS_GAMMA * h[lane])
-    for lane in range(lanes):
-        _factor(matrix, pivots, lane)
+            slope = share * work[row, lane]
+            matrix[slot, lane] = -slope if abs(slope) < np.inf else 0.0
+        for lane in range(lanes if diagonal else 0):
+            matrix[slot, lane] += diagonal / h[lane]
+    _eliminate(factoring, matrix, matrix, lanes)
     for stage in range(6):
         if stage:
             _blend(work, 1, y, k, _ROS_STAGES[stage], stage, lanes)
@@ -192,15 +169,20 @@ def stiff_step(
                 work[0, lane] = t[lane] + _ROS_TIMES[stage] * h[lane]
             model(work.ctypes.data, lanes, RATES)
         for state in range(size):
+            row, share = max(drifts[state], 0), _ROS_DRIFT[stage] if drifts[state] >= 0 else 0.0
             for lane in range(lanes):
-                drift = _ROS_DRIFT[stage] * h[lane] * work[first + state * (size + 1) + size, lane]
+                drift = share * h[lane] * work[row, lane]
                 k[stage, state, lane] = 0.0
-                k[6, state, lane] = h[lane] * (work[1 + size + state, lane] + drift)
+                k[6, state, lane] = h[lane] * (
+                    work[1 + size + state, lane] + (drift if abs(drift) < np.inf else 0.0)
+                )
         _blend(error, 0, k[6], k, _ROS_COUPLING[stage], stage, lanes)
+        for lane in range(lanes):
+            matrix[-1, lane] = 1 / h[lane]
         for state in range(size):
             for lane in range(lanes):
-                error[state, lane] /= h[lane]
-        _substitute(matrix, pivots, error, lanes)
+                error[state, lane] *= matrix[-1, lane]
+        _eliminate(solving, matrix, error, lanes)
         for state in range(size):
             for lane in range(lanes):
                 k[stage, state, lane] = error[state, lane]

@@ -21,6 +21,15 @@ class Accuracy(NamedTuple):
     rtol: float
     # A draw that needs more steps than this fails.
     most_steps: int = 200_000
+    # A state that falls below this share of its peak need no longer be held to `rtol`.
+    floor: float = 0.0
+    # Nor need one that has yet to reach this share of the largest state's. A long chain that starts
+    # empty would otherwise take thousands of steps to leave zero.
+    negligible: float = 0.0
+    # Implicit steps are of a lower order, and may be held to this many times `rtol`. They take over
+    # after so many explicit ones, even with no sign of stiffness.
+    stiff_slack: float = 1.0
+    most_explicit: int = 200_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,8 @@ class System:
     is_recurrence: bool = False
     sources: list[Source] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    # Such shares for some states, which may be above 1.
+    floors: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def stepwise(self) -> set[str]:

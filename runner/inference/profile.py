@@ -15,8 +15,10 @@ from runner.execution.arrays import Array
 from runner.formula.program import Program
 from runner.formula.tree import Node
 from runner.optimize.curves import Pull
+from runner.optimize.descent import costly_logarithms
 from runner.optimize.fit import Fit
 from runner.optimize.levenberg import minimize
+from runner.optimize.screening import has_rough_data, moderately_exact
 from runner.optimize.shared import JointCurves
 
 CLOSED, OPEN, AT_LIMIT = range(3)
@@ -92,6 +94,10 @@ class _Walk:
         self.program = Program(pulled)
         self.is_parameter = np.array([each.op == "name" for each in pulled])
         self.form = replace(fit.curves.form, pulled=pulled, held=fit.shared).projected()
+        if has_rough_data(fit.curves, fit.solution.best.cost):
+            self.form = moderately_exact(self.form)
+        self.logarithms = costly_logarithms(self.form)
+        self.is_costly = self.logarithms is not None
         self.fragile, self.lengthening = gathered("fragile"), gathered("lengthening")
         costs = fit.solution.best.cost
         self.lowest = (fit.pooled(costs) if self.joint else costs)[self.curve]
@@ -132,7 +138,12 @@ class _Walk:
             own = found.point.reshape(-1, count, len(going))[:, curve, np.arange(len(going))]
         else:
             found = minimize(
-                replace(curves.take(curve), pull=pull), start, self.tolerance, 25, 1e-7
+                replace(curves.take(curve), pull=pull),
+                start,
+                self.tolerance,
+                25,
+                1e-7,
+                self.logarithms,
             )
             own = found.point
         value = self._value(going, own)
@@ -156,7 +167,9 @@ class _Walk:
             () if self.joint else (self.fit.solution.origin, self.fit.solution.rival.point)
         ):
             stuck = found[1] - at < _STALLED * (target - at)
-            again = np.flatnonzero(self.fragile[going] & ((found[2] > 0.9) | stuck))
+            # An ODE is too costly to try again before the walk would end.
+            is_far = np.abs(found[2] - 1) < _ARRIVED if self.is_costly else found[2] > 0.9
+            again = np.flatnonzero(self.fragile[going] & (is_far | stuck))
             if again.size:
                 other = self.refit(
                     going[again], points[:, self.curve[going[again]]], at[again], target[again]

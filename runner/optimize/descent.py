@@ -1,16 +1,28 @@
 """From starts down to the nearest minima, in blocks that the executor shares out."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from runner.execution import BLOCK_VALUES, SERIAL, Block, Executor, cut
 from runner.execution.arrays import Array
+from runner.formula.tree import find
 from runner.optimize.curves import Curves
 from runner.optimize.levenberg import Minimum, minimize
+from runner.optimize.separable import SeparableModel
 
 # Tolerances: enough to tell minima apart, and as fine as rounding allows.
 ROUGH, FINE = 1e-7, 1e-17
+# Finer than this, an ODE's cost is the solver's own error.
+FINE_FOR_AN_ODE = 1e-12
+# An ODE costs enough for even a few dozen starts to be shared among workers.
+_BLOCKS_OF_AN_ODE, _LEAST_OF_AN_ODE = 8, 24
+
+
+def costly_logarithms(form: SeparableModel) -> Array | None:
+    """For `minimize`, if the model solves an ODE. A rate that runs off makes that too stiff."""
+    return np.array(form.layout.logged)[form.stepped] if find("solver", form.predicted) else None
 
 
 def polish(
@@ -25,24 +37,30 @@ def polish(
     """Minimise from each start; `owners` says which curve each belongs to."""
     # NumPy is slow along a short last axis, so long curves go one at a time.
     per_block = BLOCK_VALUES // len(curves.y)
+    if (logarithms := costly_logarithms(curves.form)) is not None:
+        per_block = min(per_block, max(-(-len(owners) // _BLOCKS_OF_AN_ODE), _LEAST_OF_AN_ODE))
     blocks = cut(len(owners), per_block if per_block >= 8 else 1)
-    descend = partial(_descend, curves, owners, starts, tolerance, iterations, damping)
+    solve = partial(
+        minimize,
+        tolerance=tolerance,
+        iterations=iterations,
+        first_damping=damping,
+        logarithms=logarithms,
+    )
+    descend = partial(_descend, solve, curves, owners, starts)
     parts = list(executor.map(descend, blocks, "Polishing"))
     fields = zip(*((part.point, part.cost, part.converged) for part in parts), strict=True)
     return Minimum(*(np.concatenate(field, axis=-1) for field in fields))
 
 
 def _descend(
+    solve: Callable[[Curves, Array], Minimum],
     curves: Curves,
     owners: Array,
     starts: Array,
-    tolerance: float,
-    iterations: int,
-    damping: float,
     block: Block,
 ) -> Minimum:
-    part = curves.take(owners[block.span])
-    return minimize(part, starts[:, block.span], tolerance, iterations, damping)
+    return solve(curves.take(owners[block.span]), starts[:, block.span])
 
 
 def descend_separately(curves: Curves, start: Array, tolerance: float, iterations: int) -> Minimum:

@@ -20,6 +20,7 @@ from runner.model.origins import factors_of_exponentials, on_log_scale
 from runner.model.rows import over_rows
 from runner.model.statistical import StatisticalModel
 from runner.optimize.curves import Curves
+from runner.optimize.descent import FINE_FOR_AN_ODE, descend_separately
 from runner.optimize.likelihood import LikelihoodCurves
 from runner.optimize.reweighting import Reweighting
 from runner.optimize.scoring import RowLikelihood
@@ -29,8 +30,10 @@ from runner.optimize.shared import solve_jointly
 from runner.optimize.solve import SearchSettings, Solution, solve
 
 # Responses are weighted apart if their residual SDs differ by this factor, and by this many
-# standard errors of the ratio's logarithm (a chance of one in a thousand).
-_UNLIKE_FACTOR, _UNLIKE_Z = 2.0, 3.3
+# standard errors of the ratio's logarithm (a chance of one in a hundred).
+_UNLIKE_FACTOR, _UNLIKE_Z = 2.0, 2.6
+# Weights that change by less than this factor only shift an ODE's minima, which are dear to find.
+_MILD_REWEIGHTING = 3.0
 _LEAST_ROWS_FOR_AN_SD = 6
 _VAST_LOGARITHM = 10.0
 
@@ -170,6 +173,24 @@ class Optimizer:
             robust_variance=reweighting.variance(settled),
         )
 
+    def refit(self, fit: Fit) -> Fit:
+        """From the minima of a fit with other weights."""
+        curves, old = self.curves(fit.groups), fit.solution
+        best, rival = (
+            descend_separately(curves, each.point, FINE_FOR_AN_ODE, 100)
+            if np.isfinite(each.cost).any()
+            else each
+            for each in (old.best, old.rival)
+        )
+        rival.cost[np.isinf(old.rival.cost)] = np.inf
+        swapped = np.flatnonzero(rival.cost < best.cost - 1e-5 * np.abs(best.cost))
+        former = best.take(swapped)
+        best.put(swapped, rival.take(swapped))
+        rival.put(swapped, former)
+        return replace(
+            fit, stated=curves, curves=curves, solution=replace(old, best=best, rival=rival)
+        )
+
     def fit_all(self, executor: Executor) -> list[Fit]:
         return list(executor.map_nested(self.fit, self.batches(), "Fitting"))
 
@@ -228,8 +249,14 @@ def fit_model(
         errors = _response_errors(model, fits)
         if not errors:
             break
+        change = np.ptp(np.log(errors) - np.log(model.response_errors or 1.0))
         model = replace(model, response_errors=errors)
-        fits = Optimizer(model, settings).fit_all(executor)
+        optimizer = Optimizer(model, settings)
+        is_plain = not model.layout.shared and model.noise.loss == "squared"
+        if is_plain and change < np.log(_MILD_REWEIGHTING) and find("solver", model.prediction):
+            fits = [optimizer.refit(fit) for fit in fits]
+        else:
+            fits = optimizer.fit_all(executor)
     for fit in fits:
         check_evaluable(model, fit)
     return model, fits

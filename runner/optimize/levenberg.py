@@ -12,6 +12,7 @@ from runner.execution.arrays import Array
 from runner.optimize.orthogonal import Basis, dot, triangle_of
 
 _MOST_IDLE_STEPS = 3
+_LONGEST_LOG_STEP, _REMEMBERED_BENDS = 3.0, 3
 
 
 class Linearization(NamedTuple):
@@ -57,12 +58,27 @@ def _without_blocked(factor: Array, at: Array, lower: Array, upper: Array) -> Ar
     return triangle_of(np.concatenate([factor[:-1] * ~blocked[:, None], factor[-1:]]))
 
 
-def _damped_step(factor: Array, damping: Array) -> Array:
+def _damped_step(factor: Array, damping: Array, bends: Array) -> Array:
     size = len(damping)
-    system = np.zeros((size + 1, 2 * size, damping.shape[1]))
-    system[:, :size] = factor
+    system = np.zeros((size + 1, 2 * size + bends.shape[1], damping.shape[1]))
+    system[:, :size], system[:size, 2 * size :] = factor, bends
     system[np.arange(size), size + np.arange(size)] = np.sqrt(damping)
     return np.array(Basis(list(system[:-1])).solve(system[-1])[0])
+
+
+def _with_new_bend(bends: Array, old: Array, new: Array, step: Array, is_local: Array) -> Array:
+    """Rows that add the curvature which the last steps met, and Gauss-Newton did not foresee.
+
+    Where two rates can nearly swap, that is all the curvature there is along their difference.
+    """
+    rows = np.concatenate([old[:-1], bends], axis=1)
+    before, after = (np.einsum("cr...,r...->c...", each[:-1], each[-1]) for each in (old, new))
+    moved = np.einsum("cr...,c...->r...", rows, step)
+    surprise = before - after - np.einsum("cr...,r...->c...", rows, moved)
+    along = dot(surprise, step)
+    is_telling = is_local & (along > 0.5 * dot(moved, moved))
+    newest = np.concatenate([bends[:, 1:], (surprise / np.sqrt(along))[:, None]], axis=1)
+    return np.where(is_telling, newest, bends * np.where(is_local, 0.9, 0.0))
 
 
 def minimize(
@@ -71,8 +87,14 @@ def minimize(
     tolerance: float,
     iterations: int = 200,
     first_damping: float | Array = 1e-3,
+    logarithms: Array | None = None,
 ) -> Minimum:
-    """Stops where a Gauss-Newton step would lower the cost by less than `tolerance` of it."""
+    """Stops where a Gauss-Newton step would lower the cost by less than `tolerance` of it.
+
+    `logarithms` is given for a costly problem, and marks the stepped parameters that have a natural
+    unit. They are damped alike and take short steps, so that one with little effect does not run
+    off to where it has none. Such a problem also learns the curvature of its residuals.
+    """
     point, cost, factor = problem.linearize(start)
     stepped, (lower, upper) = problem.stepped, problem.bounds
     best = Minimum(point.copy(), cost.copy(), np.isfinite(cost))
@@ -82,6 +104,7 @@ def minimize(
     members = np.arange(cost.size)
     damping, growth = np.full(cost.size, first_damping), np.full(cost.size, 2.0)
     scale = np.zeros((stepped.size, cost.size))
+    bends = np.zeros((stepped.size, 0 if logarithms is None else _REMEMBERED_BENDS, cost.size))
     idle_steps = np.zeros(cost.size, dtype=int)
     # Problems that stop only because the model fails, or leaps, just beyond them.
     walled = np.zeros(cost.size, dtype=bool)
@@ -113,16 +136,33 @@ def minimize(
                 each[..., going] for each in state
             )
             floor, idle_steps, done = floor[going], idle_steps[going], done[going]
+            bends = bends[..., going]
 
-        scale = np.maximum(scale, np.einsum("cr...,cr...->c...", factor[:-1], factor[:-1]))
-        trial = point.copy()
-        trial[stepped] = np.clip(
-            point[stepped] + _damped_step(usable, damping * scale), lower, upper
-        )
+        squares = np.einsum("cr...,cr...->c...", factor[:-1], factor[:-1])
+        scale = np.maximum(scale, squares)
+        if logarithms is not None:
+            scale[logarithms] = squares[logarithms].max(axis=0, initial=0)
+        is_free = usable[:-1].any(axis=1, keepdims=True) if bends.size else True
+        trial, step = point.copy(), _damped_step(usable, damping * scale, bends * is_free)
+        for _ in range(0 if logarithms is None else 12):
+            excess = np.abs(step[logarithms]).max(axis=0, initial=0) / _LONGEST_LOG_STEP
+            if not (excess > 1).any():
+                break
+            damping = np.where(
+                excess > 1, np.maximum(damping, 1e-14) * np.clip(1.5 * excess, 2, 100), damping
+            )
+            step = _damped_step(usable, damping * scale, bends * is_free)
+        trial[stepped] = np.clip(point[stepped] + step, lower, upper)
         change = np.einsum("cr...,c...->r...", factor[:-1], trial[stepped] - point[stepped])
         predicted = dot(change, 2 * factor[-1] - change)
         new = problem.linearize(trial)
         gained = cost - new.cost
+        if logarithms is not None:
+            step = trial[stepped] - point[stepped]
+            predicted -= (np.einsum("cr...,c...->r...", bends, step) ** 2).sum(axis=0)
+            bends = _with_new_bend(
+                bends, factor, new.factor, step, np.abs(gained) < 0.2 * np.abs(cost)
+            )
 
         # Below the cost's rounding error, progress shows only in the gradient.
         noise, size = problem.rounding_error(cost), np.abs(cost)
@@ -134,7 +174,9 @@ def minimize(
         damping = np.where(accepted, eased, np.maximum(damping, 1e-12) * growth)
         growth = np.where(accepted, 2.0, 2 * growth)
         # A parameter that drifts to infinity keeps promising a gain that never comes.
-        is_slight = gained < max(tolerance, 1e-11) * size + 1e4 * floor
+        is_slight = (
+            gained < max(tolerance, 1e-11 if logarithms is None else 1e-7) * size + 1e4 * floor
+        )
         drifting = is_slight & (promise > 1e3 * (gained + noise))
         idle = np.where(accepted, drifting, hidden | (damping > 1e12))
         idle_steps = np.where(accepted & ~idle, 0, idle_steps + idle)

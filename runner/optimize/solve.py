@@ -10,11 +10,11 @@ import numpy as np
 from runner.execution import Executor, generator
 from runner.execution.arrays import Array
 from runner.optimize.curves import Curves
-from runner.optimize.descent import FINE, ROUGH, local_descents, polish
+from runner.optimize.descent import FINE, FINE_FOR_AN_ODE, ROUGH, local_descents, polish
 from runner.optimize.global_search import Effort, global_search
 from runner.optimize.history import Round
 from runner.optimize.levenberg import Minimum
-from runner.optimize.screening import Screening, screened_descents
+from runner.optimize.screening import Screening, leaves_little, screened_descents
 from runner.optimize.search_box import SearchBox
 
 # Basins are told apart on a sample of the rows; the finalists are polished on all of them.
@@ -43,8 +43,9 @@ class SearchSettings:
         levels = (2 if self.costly else 4,) if self.curves <= _FEW_CURVES else (0, 2)
         return [
             Effort(
-                draws=self.draws or 2 ** min(3 + dimension + 2 * level, 16),
-                starts=2 ** (level + 1) * (1 if dimension < 3 else 3),
+                draws=self.draws or 2 ** min(3 + dimension + 2 * level, 12 if self.costly else 16),
+                starts=2 ** (level + 1)
+                * (1 if dimension < 3 else 6 if self.costly and dimension > 4 else 3),
                 replicates=self.replicates,
                 rounds=self.rounds,
                 screening=Screening() if self.costly else None,
@@ -190,8 +191,12 @@ def _attempt(
         )
     minima = _Minima(sample, box, found, origins)
     doubtful = np.asarray(~minima.tied.all(axis=1))
-    # Most of an ODE's starts may well agree on a wrong minimum.
-    confirmed = ~doubtful & np.isfinite(minima.near_lowest) if stages else minima.is_confirmed
+    confirmed = minima.is_confirmed
+    if stages:
+        # Most of an ODE's starts may well agree on a wrong minimum.
+        lowest = minima.points[:, members, minima.costs.argmin(axis=1)]
+        confirmed &= leaves_little(sample.pilot, sample.pilot.costs(lowest))
+        confirmed |= ~doubtful & np.isfinite(minima.near_lowest)
     confirmed |= box.is_started[curves.pilot.stepped].all()
     by_replicate = minima.costs.reshape(curves.count, effort.replicates, -1)
     own = by_replicate.argmin(axis=2) + np.arange(effort.replicates) * by_replicate.shape[2]
@@ -206,8 +211,9 @@ def _attempt(
     fresh = np.flatnonzero((leading != leading[:, :1]) | (np.arange(leading.shape[1]) == 0))
     finished = Minimum(first, np.full(len(owners), np.inf), np.zeros(len(owners), dtype=bool))
     iterations = 1000 if effort.starts > 16 else 100
+    tolerance = FINE_FOR_AN_ODE if stages else FINE
     finished.put(
-        fresh, polish(curves, owners[fresh], first[:, fresh], FINE, iterations, 1e-8, executor)
+        fresh, polish(curves, owners[fresh], first[:, fresh], tolerance, iterations, 1e-8, executor)
     )
     minima = _Minima(curves, box, finished, origins)
     winner, second = minima.finalists(2).T

@@ -16,12 +16,15 @@ from runner.execution import BLOCK_VALUES, Block, Executor, cut, generator
 from runner.execution.arrays import Array
 from runner.inference.analysis import Analysis
 from runner.optimize.curves import Curves
+from runner.optimize.descent import costly_logarithms
+from runner.optimize.screening import has_rough_data, roughly_exact
 from runner.optimize.shared import descend
 from runner.results.charts import thinned
 from runner.results.findings import NOT_ESTIMABLE, Estimate, draws_title
 from runner.results.rows import SHARED
 
-_DRAWS = 4000
+# Each bent draw is a refit, so a model that solves an ODE repeats a smaller set.
+_DRAWS, _BENT_OF_AN_ODE = 4000, 1000
 # A profile is lopsided if an arm differs from Wald's by this share of it.
 _LOPSIDED = 0.1
 # The rows that show the model's shape well enough to bend by.
@@ -73,6 +76,8 @@ def _bent(analysis: Analysis, places: Array, offsets: Array, executor: Executor)
     fit, layout = analysis.fit, analysis.fit.layout
     rows, start = thinned(len(fit.real), _BENDING_ROWS), fit.point[:, places]
     form = replace(fit.curves.form, held=layout.of_noise, is_least_squares=True).projected()
+    if has_rough_data(fit.curves, fit.solution.best.cost):
+        form = roughly_exact(form)
     weights = np.broadcast_to(analysis.uncertainty.scoring.root_weight, fit.real.shape)
     plain = Curves(form, fit.curves.columns, fit.fitted, None).take(places)
     plain = plain.reshaped(lambda values: values[rows])
@@ -91,8 +96,10 @@ def _bent(analysis: Analysis, places: Array, offsets: Array, executor: Executor)
             found[:, ((mu < low - 1e-4) | (mu > high + 1e-4)).any(axis=0)] = np.nan
         return fit.box.conventions.restored(found, fit.together).reshape(own.shape)
 
-    blocks = cut(_DRAWS, BLOCK_VALUES // (len(rows) * len(places)))
-    return np.concatenate(list(executor.map(bend, blocks, "Drawing")), axis=2)
+    count = _DRAWS if costly_logarithms(form) is None else _BENT_OF_AN_ODE
+    blocks = cut(count, min(BLOCK_VALUES // (len(rows) * len(places)), count // 2))
+    bent = np.concatenate(list(executor.map(bend, blocks, "Drawing")), axis=2)
+    return np.tile(bent, _DRAWS // count)
 
 
 def _points(analysis: Analysis, seed: int, executor: Executor) -> Array:
