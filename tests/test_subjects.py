@@ -302,3 +302,53 @@ def test_workers_do_not_change_the_numbers(method):
 def test_what_cannot_be_done_is_refused(more, message):
     with pytest.raises(runner.InputError, match=message):
         run(HILL, curves(), **more)
+
+
+def one_long_subject(seed):
+    random, subject = np.random.default_rng(seed), np.repeat(np.arange(12), [200] + [2] * 11)
+    level = random.normal(10, 0.5, 12)[subject]
+    return pd.DataFrame({"id": subject, "y": level + random.standard_normal(subject.size)})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_long_subject_does_not_hide_the_restricted_maximum(seed):
+    data = one_long_subject(seed)
+    groups = data.groupby("id")["y"]
+    sizes, means = groups.size().to_numpy(), groups.mean().to_numpy()
+    within = ((data["y"] - groups.transform("mean")) ** 2).sum()
+
+    def cost(sd, sigma):
+        weights = 1 / (sd**2 + sigma**2 / sizes)
+        between = weights @ (means - weights @ means / weights.sum()) ** 2
+        logs = (len(data) - 12) * np.log(sigma**2) - np.log(weights).sum() + np.log(weights.sum())
+        return (between + within / sigma**2 + logs) / 2
+
+    least = min(cost(sd, s) for sd in np.linspace(0, 2, 81) for s in np.linspace(0.8, 1.3, 51))
+    found = rows(run(LEVEL, data))
+    assert cost(*found["estimate"][["sd(a)", "sigma"]]) < least + 0.01
+    # Half of what the short subjects alone would give, and three times the long one's own.
+    assert np.diff(ends(found.loc["a"]))[0] > 0.55
+
+
+def test_new_subjects_keep_to_their_bounds(tmp_path):
+    data = one_way(sd=4).eval("y = y - 7")
+    source = run(LEVEL | {"parameters": {"a": {"range": [1, 9], "min": 0}}}, data)
+    experiment = {"draws_from": str(source.save(tmp_path)), "statistics": {"least": "min(a)"}}
+    assert runner.run(experiment, method="simulate", N=4096).estimates["estimate"][0] == 0
+
+
+def test_a_bootstraps_draws_of_a_spread_agree_with_its_interval():
+    result = run(HILL, curves(10), "bootstrap", N=400)
+    draws, row = result.tables["draws"]["sd(ec50)"], rows(result).loc["sd(ec50)"]
+    assert np.quantile(draws, [0.025, 0.975]) == approx(ends(row), rel=0.2)
+    assert draws.max() < 3 * row["ci_high"]
+
+
+def test_bounds_on_spreads_and_noise_are_honoured_or_refused():
+    found = rows(run(HILL | {"parameters": {"sigma": {"max": 3}}}, curves()))
+    assert found.loc["sigma", ["estimate", "verdict"]].tolist() == [approx(3), "caution"]
+    found = rows(run(HILL | {"parameters": {"sd(top)": {"max": 4}}}, curves()))
+    assert "held by its bound" in found.loc["top", "note"]
+    correlated = {"random": {"id": {"parameters": ["top", "ec50"], "correlated": True}}}
+    with pytest.raises(runner.InputError, match="cannot be fixed or bounded"):
+        run(HILL | correlated | {"parameters": {"corr(top, ec50)": {"min": 0}}}, curves())

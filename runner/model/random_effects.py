@@ -138,7 +138,8 @@ def _given(spec: DataAnalysisSpec, effects: RandomEffects, priors: bool) -> dict
             raise InputError(
                 f"parameters.{name}: a fit needs a range or 'free', not a distribution."
             )
-        is_held = parameter.value is not None or parameter.min > 0 or parameter.max < np.inf
+        low, high = (0, np.inf) if name.startswith("sd") else (-1, 1)
+        is_held = parameter.value is not None or parameter.min > low or parameter.max < high
         if effects.is_correlated and is_held and (parameter.value is not None or not priors):
             raise InputError(f"parameters.{name}: correlated spreads cannot be fixed or bounded.")
         if min(parameter.max, parameter.value or 0) < 0 and name.startswith("sd"):

@@ -27,6 +27,8 @@ from runner.results.findings import NO_ROWS, Estimate
 _LOG_REACH, _REACH = 12.0, 1e3
 # A spread whose standard error is under this share of it has a symmetric profile.
 _TIGHT_SPREAD = 0.1
+# An interval that free spreads lengthen by less than this factor stays as it is.
+_WIDENED = 1.03
 
 
 class Inferred:
@@ -51,7 +53,7 @@ class Inferred:
                 np.fmax(wider.se, self.stated.se), np.fmin(wider.dof, self.stated.dof)
             )
         self.margin = float(critical_value(level, self.error.dof) * self.error.se)
-        self.limits = self._limits(fit)
+        self.limits, self.is_widened = self._limits(fit), False
         self.method, self.ends = "wald", self.value + self.margin * np.array([-1, 1])
         if self.is_sd:
             self.ends = self.centre * np.exp(self.margin / self.centre * np.array([-1, 1]))
@@ -93,7 +95,7 @@ class Inferred:
             size = max(self.centre, usual**-0.5)
             se, reach = np.clip(np.nan_to_num(se), 1e-3 * size, size / 2), _REACH * size
         elif self.is_logarithm:
-            se = min(se, 1.0)
+            se = min(se or _TIGHT_SPREAD, 1.0)
         elif self.centre and se > 20 * abs(self.centre) and not errors.fit.is_linear:
             reach = min(reach, _REACH * _REACH * abs(self.centre))
         aim = float(critical_value(level, self.stated.dof if self.is_typical else np.inf))
@@ -107,6 +109,12 @@ class Inferred:
         self.method = "profile"
         stretched = np.clip(self.centre + stretch * (ends - self.centre), *self.limits)
         self.ends = np.where(np.abs(ends - self.limits) < 1e-9 * walk.se, self.limits, stretched)
+
+    def widen(self, ends: Array) -> None:
+        wider = np.array([np.fmin(self.ends[0], ends[0]), np.fmax(self.ends[1], ends[1])])
+        self.is_widened = bool(np.ptp(wider) > _WIDENED * np.ptp(self.ends))
+        if self.is_widened:
+            self.method, self.ends = "profile", wider
 
     def estimate(self) -> Estimate:
         estimate = Estimate(self.quantity.name, self.natural(np.array(self.value)))
@@ -163,6 +171,24 @@ def _add_profiles(
             each.adopt(ends[each.base], walks[each.base], errors)
 
 
+def _widen_for_unknown_spreads(
+    inferred: list[Inferred], errors: PopulationErrors, level: float
+) -> None:
+    """One long subject decides a typical value if a spread is near zero, but not if it is wider."""
+    chosen = [
+        each
+        for each in inferred
+        if each.is_typical and not each.is_flat and np.isfinite(each.ends).all() and each.margin
+    ]
+    aim = float(critical_value(level))
+    walks = [
+        each.walk(errors, level)._replace(aim=aim, frees_variances=True, starts_at_the_fit=False)
+        for each in chosen
+    ]
+    for each, ends in zip(chosen, profile_ends(errors.fit, walks) if walks else (), strict=True):
+        each.widen(ends)
+
+
 def _analyse(
     view: CurveView, interval: str, task: tuple[Fit, int], executor: Executor
 ) -> PopulationAnalysis | str:
@@ -177,6 +203,8 @@ def _analyse(
     diagnosis = Diagnosis(errors, None if x is None else x[fit.subjects.places])
     inferred = [Inferred(each, diagnosis, level) for each in fit.quantities]
     _add_profiles(inferred, errors, level, interval)
+    if fit.subjects.is_lopsided and len(fit.subjects) < MANY_SUBJECTS:
+        _widen_for_unknown_spreads(inferred, errors, level)
     estimates = [each.estimate() for each in inferred]
     for each, estimate in zip(inferred, estimates, strict=True):
         judge_suitability(each, diagnosis)

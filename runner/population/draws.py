@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from runner.population.analysis import PopulationAnalysis
 from runner.population.estimation import PopulationFit
 from runner.population.small_matrices import sandwiched, times
 from runner.results.findings import Estimate, draws_title
-from runner.results.new_subjects import typical_title
+from runner.results.new_subjects import LIMITS, typical_title
 
 _MOST_DERIVED = 4
 
@@ -77,7 +77,11 @@ def subject_intervals(analysis: PopulationAnalysis, level: float) -> dict[str, A
 
 
 def matched_draws(
-    analysis: PopulationAnalysis, level: float, count: int, random: np.random.Generator
+    analysis: PopulationAnalysis,
+    estimates: Sequence[Estimate],
+    level: float,
+    count: int,
+    random: np.random.Generator,
 ) -> tuple[dict[str, Array], Array]:
     """Correlated as the errors are, with each margin bent to meet its interval."""
     fit, layout, covariance = analysis.fit, analysis.fit.effects.layout, analysis.errors.covariance
@@ -86,17 +90,20 @@ def matched_draws(
     root = scale[:, None] * axes * np.sqrt(np.maximum(values, 0))
     offsets = root @ random.standard_normal((len(root), count))
     point, draws = fit.reported.point + offsets, {}
-    for each in analysis.inferred:
+    for each, estimate in zip(analysis.inferred, estimates, strict=True):
         if not (each.is_spread or each.quantity.is_parameter):
             continue
         scores = each.gradient @ offsets
         scores = scores / scores.std() if scores.any() else random.standard_normal(count)
         dof = np.clip(each.error.dof, 2, 1e6)
         shares = special.stdtrit(dof, special.ndtr(scores)) / critical_value(level, dof)
-        arms = np.nan_to_num(np.abs(each.ends - each.value), posinf=each.margin)
+        ends = each.ends
+        if each.is_spread and estimate.is_given[0]:
+            ends = np.append(estimate.ci_low, estimate.ci_high)
+        arms = np.nan_to_num(np.abs(ends - each.value), posinf=each.margin)
         base = each.value + shares * np.where(shares < 0, *arms)
-        if each.is_sd and each.ends[0] > 0:
-            base = each.value * np.where(shares < 0, *(each.ends / each.value)) ** np.abs(shares)
+        if each.is_sd and ends[0] > 0:
+            base = each.value * np.where(shares < 0, *(ends / each.value)) ** np.abs(shares)
         base = np.clip(base, *each.limits)
         if each.is_spread:
             draws[each.quantity.name] = base
@@ -120,6 +127,13 @@ def draws_columns(summary: Summary, label: str) -> dict[str, Array]:
         )
         if is_varying and quantity.is_parameter and quantity.base_is_logarithm:
             columns[draws_title(f"log({quantity.name})", label)] = np.log(values)
+        if is_varying and quantity.is_parameter:
+            layout = effects.own
+            (place,) = layout.places(quantity.formula.names)
+            limits = quantity.of_base(np.array([layout.lower[place], layout.upper[place]]))
+            is_stated = np.isfinite([layout.lower[place], layout.upper[place]])
+            for side, limit in zip(np.array(LIMITS)[is_stated], limits[is_stated], strict=True):
+                columns[f"{side}({title})"] = np.full(len(values), limit)
     for each in effects.sds:
         if each not in fit.quantities:
             fixed = each.at(fit.reported.point)[0]

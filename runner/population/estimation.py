@@ -58,8 +58,12 @@ class PopulationFit:
 
     @property
     def reported(self) -> Marginal:
-        """As lme4 and nlme have it: REML for a linear model, and otherwise the maximum."""
-        return self.centre if self.is_linear else self.best
+        """As lme4 and nlme have it: REML for a linear model, and otherwise the maximum.
+
+        The maximum understates a spread badly where labels take a value for every few subjects.
+        """
+        has_many_labels = self.effects.design.sum(axis=0).max() > max(2, len(self.subjects) / 4)
+        return self.centre if self.is_linear or has_many_labels else self.best
 
     @cached_property
     def quantities(self) -> list[Quantity]:
@@ -126,14 +130,29 @@ def _starts(model: StatisticalModel, subjects: Subjects, pooled: Fit, place: int
     return np.transpose(starts)
 
 
-def away_from_zero(marginal: Marginal, effects: RandomEffects) -> Array:
-    """No slope leads away from a spread of zero, so a search must start beside it."""
+def away_from_zero(marginal: Marginal, effects: RandomEffects, errors: float = 0.2) -> Array:
+    """No slope leads away from a spread of zero, so start from some of a subject's own `errors`."""
     point, (rows, columns) = marginal.point.copy(), effects.entries
     own = np.einsum("ka,klst,la->ast", effects.design, marginal.curvatures, effects.design)
-    least = 0.2 / np.sqrt(own.mean(axis=1) + 1e-200)[rows] * (rows == columns)[:, None]
+    usual = np.maximum(np.median(own, axis=1), 0.01 * own.mean(axis=1))
+    least = errors / np.sqrt(usual + 1e-200)[rows] * (rows == columns)[:, None]
     roots = point[len(effects.own) :]
     roots[:] = np.where(np.abs(roots) < least, np.copysign(least, roots), roots)
     return effects.layout.clipped(point)
+
+
+def _restricted_minimum(
+    laplace: Laplace, best: Marginal, tolerance: float
+) -> tuple[Marginal, bool]:
+    """Subjects of unequal length may leave a second minimum beside that at a spread of zero."""
+    effects = laplace.subjects.effects
+    near, far = away_from_zero(best, effects), away_from_zero(best, effects, 2.0)
+    starts = np.hstack([near, far]) if laplace.subjects.is_lopsided else near
+    start = laplace.at(starts, best.take(np.zeros(starts.shape[1], dtype=int)))
+    found, converged = descend(laplace, start, tolerance)
+    is_lowest = found.cost < found.cost.min() + 1e-3
+    first = np.lexsort((~converged, ~is_lowest))[:1]
+    return found.take(first), bool(converged[first[0]])
 
 
 def fit_population(model: StatisticalModel, pooled: Fit, place: int) -> PopulationFit:
@@ -168,9 +187,8 @@ def fit_population(model: StatisticalModel, pooled: Fit, place: int) -> Populati
     centre, is_settled = best, converged[first]
     if len(subjects) < MANY_SUBJECTS or _is_linear(model):
         laplace = replace(laplace, restriction=Restriction(best, _curve(effects)))
-        start = laplace.at(away_from_zero(best, effects), best)
-        centre, settled = descend(laplace, start, tolerance)
-        is_settled &= settled[0]
+        centre, settled = _restricted_minimum(laplace, best, tolerance)
+        is_settled &= settled
     return PopulationFit(
         model=model,
         group=group,

@@ -9,7 +9,7 @@ from runner.execution.arrays import Array
 from runner.formula.tree import Node
 from runner.model.quantities import Quantity
 from runner.population.descent import Pull, descend
-from runner.population.estimation import PopulationFit
+from runner.population.estimation import PopulationFit, away_from_zero
 
 _MOST_STEPS, _LONGEST_STRIDE = 14, 4.0
 # The signed root of the deviance must come this near its aim, from where one more step is taken.
@@ -29,6 +29,8 @@ class Walk(NamedTuple):
     reach: float
     # Whether the spreads and the noise are fitted anew, or held.
     frees_variances: bool
+    # If not, it starts with every spread clear of zero.
+    starts_at_the_fit: bool = True
 
 
 def profile_ends(fit: PopulationFit, walks: Sequence[Walk]) -> Array:
@@ -42,6 +44,10 @@ def profile_ends(fit: PopulationFit, walks: Sequence[Walk]) -> Array:
     pull = Pull([(each.quantity, each.base) for each in walks], which, se, se)
     now = fit.centre.take(np.zeros(len(which), dtype=int))
     centre = pull.values(now.point)[0]
+    if not all(each.starts_at_the_fit for each in walks):
+        afar = np.flatnonzero(~np.array([each.starts_at_the_fit for each in walks])[which])
+        near = now.take(afar)
+        now.put(afar, fit.laplace.at(away_from_zero(near, fit.effects, 1.0), near))
     room = sides * (np.ravel([each.limits for each in walks]) - centre)
     # Distances from the centre: the furthest known to be inside, and the nearest outside.
     inside, outside = np.zeros(len(which)), np.full(len(which), np.inf)

@@ -24,6 +24,11 @@ from runner.optimize.scoring import RowLikelihood
 from runner.optimize.separable import solving_once
 from runner.population.small_matrices import product, times
 
+# Up to so many rows, padding included, sorting subjects by length saves nothing.
+_ROWS_OF_ONE_SHELF = 2000
+# The longest subject's rows, as a multiple of the usual one's.
+_LOPSIDED = 3
+
 
 class Expansion(NamedTuple):
     """A quadratic for each member, with the expected curvature."""
@@ -114,7 +119,8 @@ class Subjects:
         needed = {*model.prediction.names, *effects.noise.scale.names}
         needed |= {RESPONSE.value, SIDE.value, TRIALS.value}
         columns = {name: each[places] for name, each in data.columns.items() if name in needed}
-        classes = np.ceil(np.log2(np.maximum(sizes, 4))) if len(places) > 2000 else 0 * sizes
+        is_small = len(sizes) * sizes.max() <= _ROWS_OF_ONE_SHELF
+        classes = 0 * sizes if is_small else np.ceil(np.log2(np.maximum(sizes, 4)))
         firsts, starts, shelves = (
             np.unique(classes, return_index=True)[1],
             sizes.cumsum() - sizes,
@@ -152,6 +158,11 @@ class Subjects:
     @cached_property
     def owners(self) -> Array:
         return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def is_lopsided(self) -> bool:
+        """Then the spreads decide how much each subject counts, and so the typical values."""
+        return bool(self.sizes.max() >= _LOPSIDED * np.median(self.sizes))
 
     def take(self, trials: Array) -> Subjects:
         if self.y.shape[1] == 1:
@@ -240,7 +251,7 @@ class Subjects:
         scores = random.standard_normal((len(effects.names), len(self), trials))
         loadings = product(effects.design, effects.root(population))
         point = population[: len(effects.own), None] + times(loadings, scores)
-        flat, noise = point.reshape(len(point), -1), likelihood.noise
+        flat, noise = effects.own.clipped(point).reshape(len(point), -1), likelihood.noise
         readings, firsts = np.empty((len(self.y), trials)), self.sizes.cumsum() - self.sizes
         for span, inputs, y, _ in self._blocks(flat, np.arange(flat.shape[1]), trials):
             values = likelihood.values(inputs, y, self.formulas.mean(inputs)[0])

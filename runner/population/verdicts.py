@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import combinations, compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from runner.formula.program import evaluate
 from runner.inference import checks
+from runner.model.quantities import Quantity
 from runner.population.diagnosis import Diagnosis
 from runner.population.estimation import PopulationFit
 from runner.results.findings import Estimate
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 # With fewer, a spread of zero is found so often that intervals cover under 93%.
 _FEW_SUBJECTS = 5
+# An eigenvalue of the effects' correlations, and an effect's share of that direction.
+_SINGULAR, _INVOLVED = 0.01, 0.1
 
 
 def _could_be_moved(each: Inferred, diagnosis: Diagnosis) -> bool:
@@ -51,7 +55,34 @@ def judge_suitability(each: Inferred, diagnosis: Diagnosis) -> None:
     )
 
 
-def _judge_spread(estimate: Estimate, each: Inferred) -> None:
+def _nearly_dependent(fit: PopulationFit) -> list[Quantity]:
+    """The spreads of effects, among three or more, of which some combination hardly varies."""
+    effects = fit.effects
+    if not effects.is_correlated or len(effects.names) < 3:
+        return []
+    root = effects.root(fit.reported.point)[:, :, 0, 0]
+    root = np.nan_to_num(root / np.linalg.norm(root, axis=1, keepdims=True))
+    values, axes = np.linalg.eigh(root @ root.T)
+    is_involved = (axes[:, values < _SINGULAR] ** 2).sum(axis=1) > _INVOLVED
+    pairs = zip(effects.correlations, combinations(is_involved, 2), strict=True)
+    return [*compress(effects.sds, is_involved), *(each for each, both in pairs if all(both))]
+
+
+def _is_held_by_a_bound(fit: PopulationFit) -> bool:
+    """Whether a spread rests on a bound that the user gave."""
+    layout, point = fit.effects.layout, fit.centre.point
+    lower, upper = np.array([layout.lower, layout.upper])
+    is_on_it = (lower < upper) & ((point[:, 0] <= lower) | (point[:, 0] >= upper))
+    return bool(is_on_it[len(fit.effects.own) :].any())
+
+
+def _judge_spread(estimate: Estimate, each: Inferred, fit: PopulationFit) -> None:
+    estimate.caution(
+        checks.VARIES,
+        "The data are too few for so many correlations. Let fewer parameters vary, or drop "
+        "correlated.",
+        each.quantity in _nearly_dependent(fit),
+    )
     if each.is_correlation:
         is_any = bool((np.abs(each.ends) == 1).all())
         estimate.caution(checks.BOUNDED, "The data allow any correlation.", is_any)
@@ -116,6 +147,10 @@ def _judge_minimum(estimate: Estimate, each: Inferred, fit: PopulationFit) -> No
             "It, or its interval, ends at a bound of the model.",
             bool(np.isin(each.ends, stated).any()),
         )
+    if each.is_typical and _is_held_by_a_bound(fit):
+        estimate.caution(
+            checks.INSIDE_BOUNDS, "Its interval rests on a spread that is held by its bound.", True
+        )
     other = np.nan if fit.rival is None else each.quantity.at(fit.rival)[0]
     is_elsewhere = (other < estimate.ci_low) | (other > estimate.ci_high)
     note = f"A rival minimum at {other:.6g} fits about as well"
@@ -161,7 +196,7 @@ def judge(estimate: Estimate, each: Inferred, fit: PopulationFit) -> None:
         keep_bounds=is_open.sum() == 1,
     )
     if each.is_spread:
-        _judge_spread(estimate, each)
+        _judge_spread(estimate, each, fit)
     _judge_range(estimate, each, fit)
     _judge_minimum(estimate, each, fit)
     estimate.adopt(each.suitability)

@@ -1,6 +1,7 @@
 """From the draws of a population's typical values and spreads, to formulas for a new subject.
 
 A column `sd(ka)` says that `ka` varies, and a column `log(ka)` that it does so as its logarithm.
+Columns `lowest(ka)` and `highest(ka)` hold its bounds.
 """
 
 import re
@@ -11,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.execution.arrays import Array
+
+LIMITS = ("lowest", "highest")
 
 
 class _Varying(NamedTuple):
@@ -65,5 +68,9 @@ def new_subjects(columns: dict[str, Array]) -> tuple[dict[str, Array], dict[str,
             columns[typical] = columns.pop(title)
             is_logged = f"log({title.removesuffix(group)}){group}" in columns
             change = f"*exp({shift})" if is_logged else f" + {shift}"
-            lines[title] = f"`{title}` = `{typical}`{change}"
+            formula = f"`{typical}`{change}"
+            for side, function in zip(LIMITS, ("maximum", "minimum"), strict=True):
+                if f"{side}({title})" in columns:
+                    formula = f"{function}({formula}, {float(columns.pop(f'{side}({title})')[0])})"
+            lines[title] = f"`{title}` = {formula}"
     return columns, lines

@@ -126,7 +126,7 @@ class _Refits:
         """Refits pile up where a spread collapses, and few subjects understate its error."""
         fit = self.analysis.fit
         if np.isin(each.ends, each.limits).any() or not each.is_spread:
-            return bool(np.isin(each.ends, each.limits).any())
+            return each.is_widened or bool(np.isin(each.ends, each.limits).any())
         values = each.quantity.at(self.results[: len(fit.effects.layout)])
         has_collapsed = (
             values < _COLLAPSED * each.value if each.is_sd else np.abs(values) > _NEAR_ONE
@@ -158,9 +158,7 @@ def _judge(estimate: Estimate, each: Bootstrapped, refits: _Refits, level: float
 def _summary(refits: _Refits, spec: BootstrapSpec) -> tuple[Summary, dict[str, Bootstrapped]]:
     analysis, fit, kept = refits.analysis, refits.analysis.fit, {}
     good = np.flatnonzero(~np.isnan(refits.results[0]))[:KEPT_DRAWS]
-    random = generator(spec.seed, "draws", fit.group)
-    draws, typical = matched_draws(analysis, spec.level, max(good.size, 2), random)
-    estimates = [each.of_group(0) for each in analysis.estimates]
+    estimates, reflected = [each.of_group(0) for each in analysis.estimates], {}
     for each, estimate in zip(analysis.inferred, estimates, strict=True):
         if not estimate.is_given[0]:
             continue
@@ -176,14 +174,17 @@ def _summary(refits: _Refits, spec: BootstrapSpec) -> tuple[Summary, dict[str, B
         )
         estimate.se[:], estimate.mc_error[:] = found.se, np.fmax.reduce(interval.errors)
         _judge(estimate, found, refits, spec.level)
-        if good.size > 1 and found.variances is not None:
+        if good.size > 1 and found.variances is not None and not each.is_spread:
             # Turned round the estimate, the refits' errors agree with the interval.
             errors = (found.all_draws - found.estimate) * np.sqrt(found.variance / found.variances)
-            draws[estimate.name] = found.natural(found.estimate - errors[good])
+            reflected[estimate.name] = found.natural(found.estimate - errors[good])
+    # A spread that collapses in a refit would be turned into a vast one.
+    random = generator(spec.seed, "draws", fit.group)
+    draws, typical = matched_draws(analysis, estimates, spec.level, max(good.size, 2), random)
     summary = Summary(
         analysis,
         estimates,
-        draws,
+        draws | reflected,
         typical,
         subject_intervals(analysis, spec.level),
         fit.reported.point[: len(fit.effects.own), 0],

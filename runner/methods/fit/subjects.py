@@ -35,7 +35,7 @@ def _summary(analysis: PopulationAnalysis, spec: FitSpec) -> Summary:
     return Summary(
         analysis,
         [*analysis.estimates, Estimate("log_likelihood", _log_likelihood(analysis))],
-        *matched_draws(analysis, spec.level, _DRAWS, random),
+        *matched_draws(analysis, analysis.estimates, spec.level, _DRAWS, random),
         subject_intervals(analysis, spec.level),
         fit.reported.point[: len(fit.effects.own), 0],
         fit.reported.modes[..., 0],

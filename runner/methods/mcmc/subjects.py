@@ -61,7 +61,7 @@ def _hierarchy(analysis: PopulationAnalysis) -> Hierarchy:
 
 def _start(hierarchy: Hierarchy, analysis: PopulationAnalysis, seed: int) -> Array:
     random = generator(seed, "start", hierarchy.fit.group)
-    draws, _ = matched_draws(analysis, 0.95, _START_POINTS, random)
+    draws, _ = matched_draws(analysis, analysis.estimates, 0.95, _START_POINTS, random)
     start = np.array(
         [p.positions(draws[n]) for n, p in zip(hierarchy.names, hierarchy.priors, strict=True)]
     )
