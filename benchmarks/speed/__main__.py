@@ -19,7 +19,8 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--only", default="", help="run the rows whose names hold this text")
     options = parser.parse_args()
-    compileall.compile_dir(Path(runner.__file__).parent, quiet=1)
+    for folder in (Path(runner.__file__).parent, Path(__file__).parent):
+        compileall.compile_dir(folder, quiet=1)
     for part in options.parts:
         print(markdown(import_module(f"benchmarks.speed.{part}").results(options.only)), "\n")
 

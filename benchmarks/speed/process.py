@@ -1,14 +1,31 @@
 """Run an experiment through the command, as a user would, and measure the process."""
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
 import psutil
 import yaml
+
+from benchmarks.speed.by_hand import Job
+
+
+def script_seconds(peer: Callable[[Job], float], job: Job) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        if "data" in job.experiment:
+            job.data.to_csv(Path(folder, "data.csv"), index=False)
+            job = replace(job, experiment=job.experiment | {"data": None})
+        Path(folder, "job").write_bytes(pickle.dumps((peer, job)))
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        command, start = [sys.executable, "-m", "benchmarks.speed.by_hand", "job"], perf_counter()
+        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        return perf_counter() - start
 
 
 def command_cost(experiment: dict, cold: bool = False) -> tuple[float, float]:

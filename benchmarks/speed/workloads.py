@@ -1,21 +1,36 @@
 """An experiment for each feature, at a given size. None of these formulas was used for tuning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import signal
 
+from benchmarks.speed.by_hand import Job, fits, posteriors, resampling, simulations
 from runner.distributions.family import FAMILIES, likelihood_names
 from runner.methods.bootstrap.schemes import SCHEMES
 from runner.model.library import LIBRARY
 
-# From a size to an experiment; with the small size and the large one, and what they count.
-Workload = tuple[Callable[[int], dict], int, int, str]
+
+class Workload(NamedTuple):
+    # From a size to an experiment.
+    make: Callable[[int], dict]
+    peer: Callable[[Job], float]
+    small: int
+    large: int
+    unit: str = "rows"
+
+
 DAMPED = {
     "model": "y = c + a*exp(-x/tau)*cos(w*x)",
     "parameters": {"a": "free", "c": "free", "tau": [0.5, 50], "w": [0.1, 5]},
+}
+_INPUTS = {
+    "a": {"dist": "lognormal", "median": 1, "sigma_log": 0.3},
+    "b": {"dist": "triangular", "low": 0.5, "mode": 1, "high": 2},
+    "c": {"dist": "normal", "mean": 2, "sd": 0.3},
 }
 _SHAPES = {
     "exp_decay": lambda x: 1 + 8 * np.exp(-0.5 * x),
@@ -74,16 +89,11 @@ def _resampled(settings: dict, rows: int) -> dict:
 
 
 def _simulated(settings: dict, draws: int) -> dict:
-    parameters = {
-        "a": {"dist": "lognormal", "median": 1, "sigma_log": 0.3},
-        "b": {"dist": "triangular", "low": 0.5, "mode": 1, "high": 2},
-        "c": {"dist": "normal", "mean": 2, "sd": 0.3},
-    }
     statistics = ["prob(y > 3)", "mean(y)", "quantile(y, 0.99)"]
     return {
         "method": "simulate",
         "model": "y = a*sqrt(b) + sin(c)",
-        "parameters": parameters,
+        "parameters": _INPUTS,
         "statistics": statistics,
         "N": draws,
     } | settings
@@ -94,6 +104,21 @@ def _ode(rate: str, output: str = "time_mean(B)", **settings) -> dict:
         "model": ["dA/dt = -a*A", f"dB/dt = {rate}", "A(0) = c", "B(0) = 0", f"y = 10*{output}"],
         "time": 12,
     } | settings
+
+
+def _dosed(rows: int) -> dict:
+    x = np.linspace(0.5, 119, rows)
+    since = np.maximum(x[:, None] - np.arange(0, 120, 12), 0)
+    y = 100 / 30 * 1.2 / 1.1 * (np.exp(-0.1 * since) - np.exp(-1.2 * since)).sum(axis=1)
+    return {
+        "method": "fit",
+        "data": pd.DataFrame({"x": x, "y": np.random.default_rng(0).normal(y, 0.2)}),
+        "model": ["dG/dt = -ka*G", "dy/dt = ka*G/V - ke*y", "G(0) = 0", "y(0) = 0"],
+        "time": "x",
+        "cluster": "none",
+        "events": [{"at": 0, "every": 12, "add": {"G": 100}}],
+        "parameters": {"ka": [0.5, 4], "ke": [0.02, 0.4], "V": [5, 60]},
+    }
 
 
 def _censored(experiment: dict) -> dict:
@@ -122,6 +147,7 @@ _FITS = {
     "own formula": {},
     "no polish": {
         "polish": False,
+        "N": 100_000,
         "parameters": DAMPED["parameters"] | {"a": [0, 20], "c": [-5, 5]},
     },
     "Huber loss": {"loss": "huber"},
@@ -160,41 +186,88 @@ _SIMULATIONS = {
     "sensitivity": {"sensitivity": "y"},
     "scenarios": {"scenarios": {"low": {"c.mean": 1}}},
 }
-_ODES = {
+_TAIL = {"distribution": "gpd", "threshold": 28}
+_LONGER = {
     "linear ODE": _ode("a*A - b*B"),
     "Euler": _ode("a*A - b*B", solver="euler", dt=0.01),
     "nonlinear ODE, peak": _ode("a*A - b*B/(1 + B)", "time_max(B)"),
     "stiff ODE": _ode("1e4*(A - b*B^2)"),
+    "recurrence": {
+        "model": ["W(t+1) = W*r + 10", "W(0) = 100", "y = final(W)/200"],
+        "parameters": {"r": {"dist": "normal", "mean": 1.05, "sd": 0.15, "every": 1}},
+        "time": 30,
+    },
+    "two levels": {
+        "parameters": _INPUTS | {"shift": {"dist": "normal", "mean": 0, "sd": 0.1}},
+        "model": "y = a*sqrt(b) + sin(c + shift)",
+        "uncertain": ["shift"],
+        "nested": 200,
+    },
 }
-WORKLOADS: dict[str, Workload] = {
-    **{
-        f"fit: {name}": (partial(_damped, each), 30, 10_000, "rows") for name, each in _FITS.items()
-    },
-    **{f"fit: {name}()": (partial(_library, name), 1, 1000, "curves") for name in LIBRARY},
-    "fit: censored": (lambda rows: _censored(_damped({}, rows)), 30, 10_000, "rows"),
-    "bootstrap: censored mean": (
-        lambda rows: _censored(_resampled({"statistics": "mean(y)"}, rows)),
-        50,
-        5000,
-        "rows",
-    ),
-    "fit: shared plateaus": (partial(_plate, {"shared": ["top", "bottom"]}), 3, 300, "curves"),
-    **{
-        f"bootstrap: {name}": (partial(_resampled, each), 50, 5000, "rows")
-        for name, each in _RESAMPLINGS.items()
-    },
-    "bootstrap: nonlinear model": (partial(_damped, {"method": "bootstrap"}), 30, 1000, "rows"),
-    **{
-        f"simulate: {name}": (partial(_simulated, each), 10**4, 10**7, "draws")
-        for name, each in _SIMULATIONS.items()
-    },
-    **{
-        f"simulate: {name}": (partial(_simulated, each), 10**3, 10**5, "draws")
-        for name, each in _ODES.items()
-    },
-    **{
-        f"{method}: {name}": (partial(_of_likelihood, method, name), 30, rows, "rows")
-        for method, rows in (("fit", 10_000), ("bootstrap", 300), ("mcmc", 3000))
-        for name in likelihood_names()
-    },
+_PEERS = {
+    "no polish": fits.random_search,
+    "cluster": fits.clustered_curve,
+    "amplitude by label": fits.amplitudes,
+    "line": fits.linear_curves,
+    "polynomial": fits.linear_curves,
+    "rare event": simulations.rare_event,
+    "sensitivity": simulations.sensitivity,
+    "linear ODE": simulations.linear_ode,
+    "Euler": simulations.euler,
+    "nonlinear ODE, peak": simulations.peak,
+    "stiff ODE": simulations.stiff_ode,
+    "recurrence": simulations.recurrence,
+    "two levels": simulations.two_levels,
+}
+
+
+def _fits() -> Iterator[tuple[str, Workload]]:
+    for name, settings in _FITS.items():
+        peer = _PEERS.get(name, fits.searched_curve)
+        yield name, Workload(partial(_damped, settings), peer, 30, 10_000)
+    for name in LIBRARY:
+        peer = _PEERS.get(name, fits.library_curves)
+        yield f"{name}()", Workload(partial(_library, name), peer, 1, 1000, "curves")
+    shared = partial(_plate, {"shared": ["top", "bottom"]})
+    yield "shared plateaus", Workload(shared, fits.shared_plateaus, 3, 300, "curves")
+    yield "censored", Workload(lambda n: _censored(_damped({}, n)), fits.searched_curve, 30, 10_000)
+    yield "ten doses", Workload(_dosed, fits.doses, 30, 1000)
+    for name in likelihood_names():
+        yield name, Workload(partial(_of_likelihood, "fit", name), fits.of_likelihood, 30, 10_000)
+
+
+def _bootstraps() -> Iterator[tuple[str, Workload]]:
+    def censored(rows: int) -> dict:
+        return _censored(_resampled({"statistics": "mean(y)"}, rows))
+
+    for name, settings in _RESAMPLINGS.items():
+        peer = resampling.mean_by_scheme if name.startswith("scheme") else resampling.of_statistic
+        peer = resampling.linear_model if "model" in settings else peer
+        yield name, Workload(partial(_resampled, settings), peer, 50, 5000)
+    for name, law in (("GEV", {"distribution": "gev"}), ("GPD", _TAIL)):
+        make = partial(_resampled, law | {"statistics": "return_level(x, 100)"})
+        yield name, Workload(make, resampling.extremes, 100, 1000)
+    yield "censored mean", Workload(censored, resampling.censored_mean, 50, 5000)
+    nonlinear = partial(_damped, {"method": "bootstrap"})
+    yield "nonlinear model", Workload(nonlinear, resampling.refits, 30, 1000)
+    for name in likelihood_names():
+        make = partial(_of_likelihood, "bootstrap", name)
+        yield name, Workload(make, resampling.likelihood_refits, 30, 300)
+
+
+def _simulations() -> Iterator[tuple[str, Workload]]:
+    for kinds, sizes in ((_SIMULATIONS, (10**4, 10**7)), (_LONGER, (10**3, 10**5))):
+        for name, settings in kinds.items():
+            peer = _PEERS.get(name, simulations.sampled)
+            yield name, Workload(partial(_simulated, settings), peer, *sizes, "draws")
+
+
+def _posteriors() -> Iterator[tuple[str, Workload]]:
+    for name in likelihood_names():
+        yield name, Workload(partial(_of_likelihood, "mcmc", name), posteriors.posterior, 30, 3000)
+
+
+_METHODS = {"fit": _fits, "bootstrap": _bootstraps, "simulate": _simulations, "mcmc": _posteriors}
+WORKLOADS = {
+    f"{method}: {name}": workload for method, each in _METHODS.items() for name, workload in each()
 }
