@@ -14,6 +14,7 @@ from runner.config.experiment import Draft, Experiment, resolve
 from runner.config.keys.experiment import Placement, Spec
 from runner.errors import InputError, nearest_choice, suggestion
 from runner.execution import Executor, Progress
+from runner.execution.blas import one_blas_thread
 from runner.execution.cluster import on_cluster
 from runner.model.problem import Problem, build_problem
 from runner.model.scope import located
@@ -43,7 +44,11 @@ class Job:
         placement = self.experiment.placement
         started, clock = datetime.now(UTC), perf_counter()
         try:
-            with _executor(placement, progress) as executor, np.errstate(all="ignore"):
+            with (
+                _executor(placement, progress) as executor,
+                one_blas_thread(),
+                np.errstate(all="ignore"),
+            ):
                 findings = self.method.run(executor)
         except InputError as error:
             raise InputError(f"{self.origin}{error}") from error.__cause__

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import optimize, signal, stats
 
 import runner
-from benchmarks.speed import over_time, subjects  # noqa: F401  (they add their races)
+from benchmarks.speed import over_time, resampling, subjects  # noqa: F401  (they add their races)
 from benchmarks.speed.r_session import in_r
 from benchmarks.speed.race import RACES, Race, race, run
 from benchmarks.speed.timing import chosen, seconds

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.dynamics.callbacks import Callbacks
-from runner.dynamics.driver import SOLVED, STIFF, fresh_memory, integrate
+from runner.dynamics.driver import EXPLICIT, SOLVED, STIFF, fresh_memory, integrate
 from runner.dynamics.switches import NEVER, along_solution, switch_pattern, time_to_switch
 from runner.dynamics.system import TIME, Accuracy, System, hoisted, named_parts
 from runner.dynamics.timeline import Stretch, Trace, Wanted
@@ -26,7 +26,7 @@ class _Model(NamedTuple):
     callbacks: Callbacks
     constants: Program
     rows: int
-    plan: tuple[Array, ...] | None
+    plan: tuple[Array, ...]
 
 
 class Adaptive:
@@ -92,7 +92,7 @@ class Adaptive:
             dict(enumerate(formulas[size : size + len(events)], 1 + 2 * size)),
             dict(enumerate(formulas[size + len(events) :], first_slope)),
         ]
-        plan = None
+        plan: tuple[Array, ...] = EXPLICIT
         if stiff:
             from runner.dynamics.elimination import Elimination
 
@@ -157,7 +157,7 @@ class Adaptive:
                 stretch.is_reported,
                 *map(np.ascontiguousarray, inputs),
                 *outputs,
-                fresh_memory(len(initial), chosen.size, len(self.watched), rows),
+                fresh_memory(len(initial), chosen.size, len(self.watched), rows, len(plan[0])),
             )
             while not (errors or integrate(*arguments)):
                 check_interrupt()

@@ -11,22 +11,25 @@ import numpy as np
 
 from runner.dynamics.steps import EVENTS, LANES, RATES, explicit_step, stiff_step
 from runner.execution.arrays import Array
-from runner.execution.jit import compiled
+from runner.execution.jit import compiled_in_place, compiled_part
 
 SOLVED, STIFF, FAILED, _RUNNING = range(4)
+# An Elimination with nothing to eliminate.
+EXPLICIT = (*np.zeros((3, 0, 3), np.int64), np.zeros(0, np.int64))
 # Steps times rows of `work`: about a tenth of a second.
 _WORK_PER_CALL = 100_000
 
 
-def fresh_memory(size: int, draws: int, watched: int, rows: int) -> tuple[Array, ...]:
-    """What `integrate` keeps between calls. `rows` are those of `work`."""
-    integers = np.zeros((7, LANES), np.int64)
+def fresh_memory(size: int, draws: int, watched: int, rows: int, slots: int) -> tuple[Array, ...]:
+    """All that `integrate` works in. `rows` are those of `work`, and `slots` of the matrix."""
+    integers = np.zeros((8, LANES), np.int64)
     integers[0] = -1
-    numbers = (np.zeros((count, LANES)) for count in (rows, 2 * size + 2 * watched, 5))
-    return *numbers, integers, np.array([min(LANES, draws), 0, 0])
+    counts = (rows, 2 * size + 2 * watched, 10, size, 2 * watched, 3, slots + 1)
+    numbers = (np.zeros((count, LANES)) for count in counts)
+    return *numbers, np.zeros((7, size, LANES)), integers, np.array([min(LANES, draws), 0, 0])
 
 
-@compiled
+@compiled_part
 def _first_step(work: Array, size: int, lane: int, span: float) -> float:
     step = 0.01 * span
     for state in range(size):
@@ -36,7 +39,7 @@ def _first_step(work: Array, size: int, lane: int, span: float) -> float:
     return step
 
 
-@compiled
+@compiled_part
 def _inner_peak(first: float, last: float, rise: float, fall: float) -> tuple[float, float]:
     """Of a step's cubic, from its ends and their slopes: where it peaks, and how high."""
     if not rise > 0 > fall:
@@ -46,7 +49,7 @@ def _inner_peak(first: float, last: float, rise: float, fall: float) -> tuple[fl
     return at, first + at * (rise + at * (square + at * cube))
 
 
-@compiled
+@compiled_part
 def _hidden_peak(
     before: Array, work: Array, row: int, highest: Array, step: float, rtol: float, lane: int
 ) -> float:
@@ -63,7 +66,7 @@ def _hidden_peak(
     return place
 
 
-@compiled
+@compiled_part
 def _record_peaks(
     before: Array,
     work: Array,
@@ -86,10 +89,10 @@ def _record_peaks(
             highest[each, lane], when[each, lane] = peak, t + at * step
 
 
-@compiled
+@compiled_in_place
 def integrate(
     model: Any,
-    plan: tuple[Array, Array, Array, Array] | None,
+    plan: tuple[Array, Array, Array, Array],
     has_events: bool,
     rtol: float,
     most_steps: int,
@@ -105,12 +108,12 @@ def integrate(
     peaks: Array,
     peak_times: Array,
     status: Array,
-    memory: tuple[Array, Array, Array, Array, Array],
+    memory: tuple[Array, ...],
 ) -> bool:
     """Fill `states`, `peaks` and `peak_times` (by reported stop, quantity and draw), and `status`.
 
-    With a `plan`, the steps are implicit. It returns False now and then, so that it can be
-    interrupted; call it again to go on.
+    Unless the `plan` is EXPLICIT, the steps are implicit. It returns False now and then, so that it
+    can be interrupted; call it again to go on.
 
     `stops` and `forcing` (by segment and piece) end in the draw, or have one column for all.
     Integrals and peaks start afresh at each reported stop. A state is held to `rtol` until it falls
@@ -122,20 +125,15 @@ def integrate(
     watch_row = switch_row + 2
     forcing_row = watch_row + 2 * watched
     coefficient_row = forcing_row + forcing.shape[1]
-    work, vectors, numbers, integers, counters = memory
-    stiff, effort = plan is not None, len(work)
-    if plan is not None:
-        matrix, effort = np.zeros((len(plan[0]) + 1, LANES)), effort + len(plan[1]) + len(plan[2])
+    work, vectors, numbers, error, before, stiffness, matrix, k, integers, counters = memory
+    stiff, effort = len(plan[0]) > 0, len(work) + len(plan[1]) + len(plan[2])
     y, largest = vectors[:size], vectors[size : 2 * size]
     highest, when = vectors[2 * size : 2 * size + watched], vectors[2 * size + watched :]
-    error, before = np.zeros((size, LANES)), np.zeros((2 * watched, LANES))
-    k, stiffness = np.zeros((7, size, LANES)), np.zeros((3, LANES))
     t, wanted, stop, start, span = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
-    step, misfit, growth = np.ones(LANES), np.zeros(LANES), np.zeros(LANES)
+    step, misfit, growth = numbers[5], numbers[6], numbers[7]
+    least, pattern = numbers[8], numbers[9]
     draw, next_stop, steps, strained = integers[0], integers[1], integers[2], integers[3]
-    outcome, overshot, report = integers[4], integers[5], integers[6]
-    least = np.zeros(LANES)
-    hops, pattern = np.zeros(LANES, np.bool_), np.zeros(LANES)
+    outcome, overshot, report, hops = integers[4], integers[5], integers[6], integers[7]
     lanes, started, busy = counters[0], counters[1], counters[2]
 
     for _ in range(max(_WORK_PER_CALL // effort, 1)):
@@ -219,9 +217,9 @@ def integrate(
                 for each in range(2 * watched):
                     before[each, lane] = work[watch_row + each, lane]
 
-        if plan is not None:
+        if stiff:
             stiff_step(model, work, t, y, step, k, error, matrix, plan, lanes)
-        if plan is None:
+        else:
             explicit_step(model, work, t, y, step, k, error, stiffness, lanes)
         if has_events:
             model(work.ctypes.data, lanes, EVENTS)
@@ -251,7 +249,7 @@ def integrate(
             if draw[lane] < 0:
                 continue
             steps[lane] += 1
-            accepted = misfit[lane] <= 1 or (hops[lane] and misfit[lane] < np.inf)
+            accepted = misfit[lane] <= 1 or (hops[lane] > 0 and misfit[lane] < np.inf)
             proposed = step[lane] * (min(growth[lane], 8.0) if growth[lane] > 0.1 else 0.1)
             # A curved switch may come sooner than was foreseen; close in on it.
             crossed = has_events and abs(work[switch_row + 1, lane] - pattern[lane]) > 0

@@ -23,6 +23,7 @@ from runner.formula.tree import Node, find, replace, variable
 # Draws are solved so many at a time, or fewer if each must hold many ranked values.
 _DRAWS_AT_ONCE, _MOST_HELD = 4096, 2**22
 _LONG_TIMELINE, _DRAWS_OF_A_LONG_TIMELINE = 200, 1024
+_DRAWS_OF_A_FORMULA, _DRAWS_OF_AN_ODE = 4096, 256
 
 
 class TimeReducers:
@@ -178,7 +179,11 @@ class Outputs:
         solved = [replace(formula, stand_ins) for formula in formulas]
         self.programs = Program(solved[:needed]), Program(solved)
         # With fewer draws than these at a time, the work for each step outweighs theirs.
-        self.least_draws = _DRAWS_OF_A_LONG_TIMELINE if self.solver and self.solver.is_long else 1
+        self.least_draws = 1 if find("user", *formulas) else _DRAWS_OF_A_FORMULA
+        if self.solver:
+            self.least_draws = (
+                _DRAWS_OF_A_LONG_TIMELINE if self.solver.is_long else _DRAWS_OF_AN_ODE
+            )
 
     def __call__(
         self, values: Mapping[str, Values], draws: int, everything: bool = False

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runner.execution.arrays import Array
-from runner.execution.jit import compiled
+from runner.execution.jit import compiled_part
 
 LANES = 64
 # What a callback is asked to work out.
@@ -62,11 +62,9 @@ _ROS_COUPLING = _padded(
 )
 
 
-@compiled
-def _blend(
-    out: Array, row: int, base: Array, stages: Array, weights: Array, terms: int, lanes: int
-) -> None:
-    """Rows of `out`, from `row` on, become `base` plus a weighted sum of the first stages."""
+@compiled_part
+def _blend(out: Array, base: Array, stages: Array, weights: Array, terms: int, lanes: int) -> None:
+    """The first rows of `out` become `base` plus a weighted sum of the first stages."""
     # One pass over six terms is quicker than a pass for each; those past `terms` have no weight.
     last = max(terms - 1, 0)
     b, c, d, e, f = min(1, last), min(2, last), min(3, last), min(4, last), min(5, last)
@@ -76,10 +74,10 @@ def _blend(
             early = w0 * stages[0, state, lane] + w1 * stages[b, state, lane]
             middle = w2 * stages[c, state, lane] + w3 * stages[d, state, lane]
             late = w4 * stages[e, state, lane] + w5 * stages[f, state, lane]
-            out[row + state, lane] = base[state, lane] + early + middle + late
+            out[state, lane] = base[state, lane] + early + middle + late
 
 
-@compiled
+@compiled_part
 def explicit_step(
     model: Any,
     work: Array,
@@ -95,7 +93,7 @@ def explicit_step(
     size = len(y)
     for stage in range(7):
         if stage:
-            _blend(work, 1, y, k, _DP_STAGES[stage], stage, lanes)
+            _blend(work[1:], y, k, _DP_STAGES[stage], stage, lanes)
             for lane in range(lanes):
                 work[0, lane] = t[lane] + _DP_TIMES[stage] * h[lane]
             model(work.ctypes.data, lanes, RATES)
@@ -118,10 +116,10 @@ def explicit_step(
             stiffness[1, lane] += gap * gap
             stiffness[2, lane] -= pull * gap
             k[6, state, lane] *= _DP_ERROR[6]
-    _blend(error, 0, k[6], k, _DP_ERROR, 6, lanes)
+    _blend(error, k[6], k, _DP_ERROR, len(k) - 1, lanes)
 
 
-@compiled
+@compiled_part
 def _eliminate(operations: Array, matrix: Array, x: Array, lanes: int) -> None:
     """As Elimination lists them. To factor the matrix, it is x too."""
     for n in range(len(operations)):
@@ -137,7 +135,7 @@ def _eliminate(operations: Array, matrix: Array, x: Array, lanes: int) -> None:
                 x[target, lane] = 1 / x[target, lane]
 
 
-@compiled
+@compiled_part
 def stiff_step(
     model: Any,
     work: Array,
@@ -164,7 +162,7 @@ def stiff_step(
     _eliminate(factoring, matrix, matrix, lanes)
     for stage in range(6):
         if stage:
-            _blend(work, 1, y, k, _ROS_STAGES[stage], stage, lanes)
+            _blend(work[1:], y, k, _ROS_STAGES[stage], stage, lanes)
             for lane in range(lanes):
                 work[0, lane] = t[lane] + _ROS_TIMES[stage] * h[lane]
             model(work.ctypes.data, lanes, RATES)
@@ -176,7 +174,7 @@ def stiff_step(
                 k[6, state, lane] = h[lane] * (
                     work[1 + size + state, lane] + (drift if abs(drift) < np.inf else 0.0)
                 )
-        _blend(error, 0, k[6], k, _ROS_COUPLING[stage], stage, lanes)
+        _blend(error, k[6], k, _ROS_COUPLING[stage], stage, lanes)
         for lane in range(lanes):
             matrix[-1, lane] = 1 / h[lane]
         for state in range(size):

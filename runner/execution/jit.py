@@ -48,10 +48,12 @@ def _compile_aside(compile_for: Callable[..., Any], *arguments: Any) -> Any:
     return interruptibly(partial(compile_for, *arguments))
 
 
-def _compiled(kernel: Kernel, fastmath: set[str]) -> Kernel:
+def _compiled(kernel: Kernel, fastmath: set[str], **options: bool) -> Kernel:
     """The kernels that it calls must stand above it. Its cache files are named after it."""
     kernel.__qualname__ += f"_{_fingerprint(kernel)}"
-    dispatcher = njit(nogil=True, error_model="numpy", fastmath=fastmath)(kernel)
+    dispatcher = njit(
+        nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True, **options
+    )(kernel)
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _ForgivingCache(kernel)
     dispatcher._compile_for_args = partial(_compile_aside, dispatcher._compile_for_args)
@@ -65,3 +67,13 @@ def compiled(kernel: Kernel) -> Kernel:
 def compiled_sums(kernel: Kernel) -> Kernel:
     """For loops that are sums, whose order may change so that they vectorise."""
     return _compiled(kernel, {"contract", "reassoc"})
+
+
+def compiled_in_place(kernel: Kernel) -> Kernel:
+    """For one that makes no array. Without reference counts it compiles, and runs, sooner."""
+    return _compiled(kernel, {"contract"}, _nrt=False)
+
+
+def compiled_part(kernel: Kernel) -> Kernel:
+    """The same, for one that only other kernels call."""
+    return _compiled(kernel, {"contract"}, no_cpython_wrapper=True, _nrt=False)

@@ -1,36 +1,44 @@
 """Evaluate trees over arrays."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from runner.execution.arrays import Array, Values
 from runner.execution.interrupts import check_interrupt
 from runner.formula.functions import FUNCTIONS
-from runner.formula.tree import Node, replace, variable, walk
+from runner.formula.tree import Node, remembered, replace, variable, walk
+
+
+@remembered
+def _plan(*outputs: Node) -> tuple[list[Any], list[tuple[int, str]], list[Any], list[int]]:
+    """The slots' constants, the inputs' slots, the steps, and the results' slots."""
+    nodes = list(walk(*outputs))
+    slot = {node: place for place, node in enumerate(nodes)}
+    constants = [np.float64(n.value) if n.op == "number" else None for n in nodes]
+    inputs = [(slot[node], node.value) for node in nodes if node.op == "name"]
+    results = [slot[node] for node in outputs]
+    last_user = {arg: node for node in nodes for arg in node.args}
+    kept = set(outputs)
+    steps = [
+        (
+            FUNCTIONS[node.op].compute if node.op in FUNCTIONS else node.value,
+            [slot[arg] for arg in node.args],
+            slot[node],
+            [slot[arg] for arg in node.args if last_user[arg] is node and arg not in kept],
+        )
+        for node in nodes
+        if node.args
+    ]
+    return constants, inputs, steps, results
 
 
 class Program:
     """Several formulas as one list of NumPy calls. Inputs broadcast against each other."""
 
     def __init__(self, outputs: Sequence[Node]) -> None:
-        nodes = list(walk(*outputs))
-        slot = {node: place for place, node in enumerate(nodes)}
-        self.constants = [np.float64(n.value) if n.op == "number" else None for n in nodes]
-        self.inputs = [(slot[node], node.value) for node in nodes if node.op == "name"]
-        self.outputs = [slot[node] for node in outputs]
-        last_user = {arg: node for node in nodes for arg in node.args}
-        kept = set(outputs)
-        self.steps = [
-            (
-                FUNCTIONS[node.op].compute if node.op in FUNCTIONS else node.value,
-                [slot[arg] for arg in node.args],
-                slot[node],
-                [slot[arg] for arg in node.args if last_user[arg] is node and arg not in kept],
-            )
-            for node in nodes
-            if node.args
-        ]
+        self.constants, self.inputs, self.steps, self.outputs = _plan(*outputs)
 
     def __call__(self, values: Mapping[str, Values]) -> list[Values]:
         check_interrupt()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,6 +14,8 @@ from runner.formula.functions import FUNCTIONS
 
 _nodes: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
 _nodes_lock = Lock()
+_HEAVY = frozenset(["user", "solver", "over_time"])
+Outcome = TypeVar("Outcome")
 
 
 class Node:
@@ -28,13 +31,13 @@ class Node:
     over_time             a reducer over an ODE's span
     """
 
-    __slots__ = ("__weakref__", "args", "names", "op", "reduces", "value")
+    __slots__ = ("__weakref__", "args", "names", "op", "ops", "value")
     op: str
     args: tuple[Node, ...]
     value: Any
     names: frozenset[str]
-    # Whether it is, or holds, a reducer over rows or draws.
-    reduces: bool
+    # Its own op, and those of all its parts.
+    ops: frozenset[str]
 
     def __new__(cls, op: str, args: tuple[Node, ...] = (), value: Any = None) -> Node:
         key = (op, args, value)
@@ -45,8 +48,13 @@ class Node:
                 node.op, node.args, node.value = op, args, value
                 own = frozenset([value] if op == "name" else [])
                 node.names = own.union(*(arg.names for arg in args))
-                node.reduces = op == "reduce" or any(arg.reduces for arg in args)
+                node.ops = frozenset([op]).union(*(arg.ops for arg in args))
         return node
+
+    @property
+    def reduces(self) -> bool:
+        """Whether it is, or holds, a reducer over rows or draws."""
+        return "reduce" in self.ops
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As a flat list, since pickling by recursion would overflow on a long sum.
@@ -176,4 +184,16 @@ def substitute(root: Node, values: Mapping[str, Node]) -> Node:
 
 def find(op: str, *roots: Node) -> list[Node]:
     """The outermost nodes of one kind."""
-    return [node for node in walk(*roots, stop=lambda node: node.op == op) if node.op == op]
+    nodes = walk(*roots, stop=lambda node: node.op == op or op not in node.ops)
+    return [node for node in nodes if node.op == op]
+
+
+def remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """Caches a function of formulas, except for those that may hold data or a user's function."""
+    cached = lru_cache(512)(work)
+
+    def choose(*formulas: Node) -> Outcome:
+        is_light = all(each.ops.isdisjoint(_HEAVY) for each in formulas)
+        return (cached if is_light else work)(*formulas)
+
+    return choose

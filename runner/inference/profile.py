@@ -167,7 +167,7 @@ class _Walk:
             () if self.joint else (self.fit.solution.origin, self.fit.solution.rival.point)
         ):
             stuck = found[1] - at < _STALLED * (target - at)
-            # An ODE is too costly to try again before the walk would end.
+            # Where refits are costly, they are tried again only before the walk would end.
             is_far = np.abs(found[2] - 1) < _ARRIVED if self.is_costly else found[2] > 0.9
             again = np.flatnonzero(self.fragile[going] & (is_far | stuck))
             if again.size:

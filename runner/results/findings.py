@@ -83,7 +83,7 @@ class Estimate:
         """In the checklist only. A number that is already withheld is not checked further."""
         found = Outcomes(
             np.where(self.is_given, outcome, NOT_RUN),
-            np.broadcast_to(np.asarray(detail, dtype=object), self.verdict.shape),
+            np.full(self.verdict.shape, detail, dtype=object),
         )
         self.checks[check] = self.checks[check].with_worse(found) if check in self.checks else found
 

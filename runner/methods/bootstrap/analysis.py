@@ -17,11 +17,11 @@ from runner.formula.reducers import QUANTILE, UserReducer
 from runner.formula.tree import walk
 from runner.methods.bootstrap import intervals
 from runner.methods.bootstrap.censoring import KAPLAN_MEIER_QUANTILE
-from runner.methods.bootstrap.engines import Draws, resample
+from runner.methods.bootstrap.engines import resample
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import make_plan
 from runner.methods.bootstrap.refits import Refits
-from runner.methods.bootstrap.resamples import Resample, run_starts
+from runner.methods.bootstrap.resamples import Draws, Resample, run_starts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.scheme import Scheme
 from runner.methods.bootstrap.statistics import Statistics
@@ -214,9 +214,11 @@ class Analysis:
         # A total, or an extreme, changes with the sample's size and so has no such value.
         return means - np.where(np.abs(bias) < 1.5 * each.std(axis=1).filled(np.nan), bias, 0.0)
 
-    def run(self, total: int, stream: tuple[int, ...], executor: Executor) -> Resampled:
+    def run(
+        self, total: int, stream: tuple[int, ...], executor: Executor, samples: int = 1
+    ) -> Resampled:
         draws, scheme = (
-            resample(self.plan, total, self.studentize, stream, executor),
+            resample(self.plan, total, self.studentize, stream, executor, samples),
             self.plan.scheme,
         )
         if self.statistics and scheme.generates:

@@ -151,7 +151,7 @@ class Bootstrapper:
         try:
             if sample is None:
                 raise InputError(NO_ROWS)
-            return Task(Analysis(self.spec, sample), groups)
+            return Task(Analysis(self.spec, sample), groups, len(self.groups))
         except InputError as error:
             if len(self.groups) == 1 or self.spec.shared or isinstance(error, SettingError):
                 raise

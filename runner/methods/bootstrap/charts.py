@@ -8,7 +8,7 @@ from scipy import special
 
 from runner.execution import generator
 from runner.inference.series import autocorrelation, automatic_block_length
-from runner.methods.bootstrap import schemes
+from runner.methods.bootstrap import block_schemes
 from runner.methods.bootstrap.analysis import Analysis
 from runner.methods.bootstrap.intervals import Bootstrapped
 from runner.methods.bootstrap.plan import dependent_series
@@ -45,7 +45,9 @@ def series_charts(analysis: Analysis) -> list[Chart]:
     examples = {
         "Data": sample.values[0],
         "Rows drawn one by one": sample.values[0, random.integers(size, size=size)],
-        f"Blocks of {length} rows": sample.values[0, schemes.Circular(raw).draw(random, 1).rows][0],
+        f"Blocks of {length} rows": sample.values[
+            0, block_schemes.Circular(raw).draw(random, 1).rows
+        ][0],
     }
     used = plan.scheme.draw(random, 1).values
     if used is not None and plan.sample is sample:
@@ -92,9 +94,9 @@ def _width_chart(analysis: Analysis, chosen: int) -> Chart:
         series=dependent_series(analysis.original, analysis.influence, setting.basis)[:, None]
     )
     variances = [
-        schemes.Circular(replace(setting, block_length=int(each))).observed_variance(influence)[
-            0, 0
-        ]
+        block_schemes.Circular(replace(setting, block_length=int(each))).observed_variance(
+            influence
+        )[0, 0]
         for each in lengths
     ]
     margins = (

@@ -25,7 +25,8 @@ def _passed_on(weights: Array, order: Array, censored: Array) -> Array:
 def row_weights(condition: Array, readings: Array, sides: Array) -> Array:
     """They add up to the number of rows that meet the condition."""
     weights, readings, sides = np.broadcast_arrays((condition != 0) * 1.0, readings, sides)
-    order = np.lexsort((sides, readings), axis=-1)
+    # A limit sorts just outside an exact reading of the same value.
+    order = np.argsort(np.nextafter(readings, readings + sides * (1 + np.abs(readings))), axis=-1)
     for side, outwards in ((ABOVE, order), (BELOW, order[..., ::-1])):
         if (sides == side).any():
             weights = _passed_on(weights, outwards, sides == side)

@@ -36,10 +36,12 @@ class Task:
 
     analysis: Analysis
     groups: list[int]
+    # How many groups the run has.
+    among: int
 
     def run(self, executor: Executor) -> tuple[list[Row], Resampled, Coverage | None]:
         spec, stream = self.analysis.spec, (max(self.groups) + 1,)
-        resampled = self.analysis.run(spec.draws, stream, executor)
+        resampled = self.analysis.run(spec.draws, stream, executor, self.among)
         data_sets = spec.check_coverage or (
             _CALIBRATION_DATA_SETS if spec.interval == "calibrated" else 0
         )

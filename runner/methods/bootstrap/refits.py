@@ -60,7 +60,7 @@ class _Geometry(NamedTuple):
     basis: Array
 
 
-def _working(quantity: Quantity) -> Node:
+def working_formula(quantity: Quantity) -> Node:
     return quantity.base if quantity.base_is_logarithm else quantity.formula
 
 
@@ -97,6 +97,11 @@ class Refits(Sample):
                 for entry, gradient in zip(self.entries, self._gradients(rows.point), strict=True)
             ]
             self.outside_variance = (np.array(parts) ** 2).sum(axis=1, keepdims=True)
+
+    @property
+    def root(self) -> Array:
+        """For one group: what a step along each column of the basis does to the parameters."""
+        return self._own_geometry.covariance.root[:, :, 0]
 
     def _dense_basis(self) -> Array:
         """By row and column, with columns of its own for each group."""
@@ -177,7 +182,7 @@ class Refits(Sample):
         # One Gauss-Newton step costs almost nothing with the Jacobian that is already known.
         assert self.trend
         shift = np.einsum("nk,bn->kb", self.trend.basis, resample.values[0] - self.trend.fitted)
-        step = np.einsum("pk,kb->pb", self._own_geometry.covariance.root[:, :, 0], shift)
+        step = np.einsum("pk,kb->pb", self.root, shift)
         is_short = np.abs(step) <= 0.5 * np.abs(start) + 0.5 * np.array(layout.logged)[:, None]
         return layout.clipped(start + np.where(is_short, step, 0))
 
@@ -205,7 +210,7 @@ class Refits(Sample):
         by_group = points.reshape(len(self.rows.point), self.groups, -1)
         return np.array(
             [
-                each.quantity.at(by_group[:, each.curve], _working(each.quantity))
+                each.quantity.at(by_group[:, each.curve], working_formula(each.quantity))
                 for each in self.entries
             ]
         )
@@ -213,11 +218,13 @@ class Refits(Sample):
     def _gradients(self, point: Array) -> list[Array]:
         """For each entry, in every curve."""
         quantities = {entry.quantity.name: entry.quantity for entry in self.entries}
-        found = {name: each.gradient(point, _working(each)) for name, each in quantities.items()}
+        found = {
+            name: each.gradient(point, working_formula(each)) for name, each in quantities.items()
+        }
         return [found[name] for name in self.names]
 
     @cached_property
-    def _is_linear(self) -> bool:
+    def is_linear(self) -> bool:
         """Then new values of the response leave the geometry as it is."""
         curve = self.rows.curve
         return not (curve.stepped.size or curve.moving_weight or self.noise.loss != "squared")
@@ -229,7 +236,7 @@ class Refits(Sample):
         if resample.values is not None and not influence:
             return Outcome(estimates, None, points)
         point = np.where(np.isnan(point), np.repeat(self.rows.point, resample.count, axis=1), point)
-        if resample.values is not None and self._is_linear:
+        if resample.values is not None and self.is_linear:
             geometry, residuals = self._own_geometry, curves.residuals(point)
         else:
             jacobian, residuals, _ = curves.scoring(point)

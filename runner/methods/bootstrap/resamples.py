@@ -105,3 +105,11 @@ class Influence(NamedTuple):
     @property
     def terms(self) -> Array:
         return self.series if self.weights is None else self.series * self.weights
+
+
+class Draws(NamedTuple):
+    """By quantity and resample. Variances may be there for the first resamples only."""
+
+    estimates: Array
+    variances: Array | None = None
+    points: Array | None = None

@@ -62,6 +62,8 @@ class Scheme(ABC):
     is_serial = False
     has_blocks = False
     lengths_vary = False
+    # Whether a resample's variance comes from all its windows, and not from its own blocks.
+    uses_windows = False
     keeps_clusters = False
     keeps_strata = False
     keeps_seasons = False
@@ -98,6 +100,10 @@ class Scheme(ABC):
 
     def urns(self, summands: Array) -> list[list[Urn]] | None:
         """For each stratum, if a resample's sums are just sums of independent units."""
+        return None
+
+    def unit_sums(self, summands: Array) -> Callable[[Random, int], Array] | None:
+        """If units are no urn's: a way to draw their sums, by summand, resample and unit."""
         return None
 
     def of_rows(self, rows: Array, real: Array | None = None) -> Resample:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
 
-from runner.distributions.blocks import nearby_blocks
 from runner.execution.arrays import Array
 from runner.inference import checks
-from runner.inference.series import lagged_products, window_sums, without
+from runner.inference.series import lagged_products, without
+from runner.methods.bootstrap import block_schemes  # noqa: F401  (it adds its schemes)
 from runner.methods.bootstrap.resamples import Influence, Resample, run_starts
 from runner.methods.bootstrap.scheme import (
     SCHEMES,
@@ -24,6 +23,7 @@ from runner.methods.bootstrap.scheme import (
 from runner.results.checklist import Check
 
 __all__ = ["SCHEMES"]
+_EIGHT_SIGNS = 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) - 1
 
 
 def _within(random: Random, starts: Array, size: int, count: int) -> Array:
@@ -33,6 +33,10 @@ def _within(random: Random, starts: Array, size: int, count: int) -> Array:
     return np.repeat(starts, sizes) + (
         random.random((count, size)) * np.repeat(sizes, sizes)
     ).astype(int)
+
+
+def _by_stratum(units: Array, starts: Array) -> list[list[Urn]]:
+    return [[(part, part.shape[1])] for part in np.split(units, starts[1:], axis=1)]
 
 
 @scheme("iid", "pairs")
@@ -48,7 +52,7 @@ class Iid(Scheme):
         return self.of_rows(_within(random, self.strata, self.size, count))
 
     def urns(self, summands: Array) -> list[list[Urn]] | None:
-        return [[(part, part.shape[1])] for part in np.split(summands, self.strata[1:], axis=1)]
+        return _by_stratum(summands, self.strata)
 
 
 class Clusters(Scheme):
@@ -80,164 +84,15 @@ class Clusters(Scheme):
         )
 
     def urns(self, summands: Array) -> list[list[Urn]] | None:
-        totals = np.add.reduceat(summands, self.starts, axis=1)
-        return [
-            [(part, part.shape[1])] for part in np.split(totals, self.cluster_strata[1:], axis=1)
-        ]
+        return _by_stratum(np.add.reduceat(summands, self.starts, axis=1), self.cluster_strata)
 
 
-class Blocks(Scheme):
-    """Blocks of equal length are laid end to end, and the last is cut short."""
-
-    is_serial = has_blocks = moves_rows = True
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self.length = setting.block_length
-        self.blocks = -(-self.size // self.length)
-
-    @property
-    @abstractmethod
-    def starts(self) -> Array:
-        """Where a block may begin. One that runs past the end goes on from the first row."""
-
-    def _rows(self, random: Random, count: int) -> Array:
-        starts = self.starts[random.integers(len(self.starts), size=(count, self.blocks, 1))]
-        rows = (starts + np.arange(self.length)).reshape(count, -1)[:, : self.size]
-        return rows - self.size * (rows >= self.size)
-
-    def draw(self, random: Random, count: int) -> Resample:
-        return self.of_rows(self._rows(random, count))
-
-    def variance(self, influence: Influence) -> Array:
-        sums = np.add.reduceat(influence.terms, np.arange(0, self.size, self.length), axis=-1)
-        return (sums**2).sum(axis=-1)
-
-    def observed_variance(self, influence: Influence) -> Array:
-        return (window_sums(influence.terms, self.length) ** 2).sum(axis=-1) / self.length
-
-    def urns(self, summands: Array) -> list[list[Urn]] | None:
-        whole, rest = divmod(self.size, self.length)
-        lengths = ((self.length, whole), (rest, 1))
-        return [
-            [
-                (window_sums(summands, length)[:, self.starts], count)
-                for length, count in lengths
-                if length
-            ]
-        ]
-
-
-@scheme("block")
-class Disjoint(Blocks):
-    summary = "non-overlapping blocks"
-
-    @cached_property
-    def starts(self) -> Array:
-        return np.arange(0, self.size, self.length)
-
-
-@scheme("moving")
-class Moving(Blocks):
-    summary = "moving blocks"
-
-    @cached_property
-    def starts(self) -> Array:
-        return np.arange(self.size - self.length + 1)
-
-
-@scheme("circular")
-class Circular(Blocks):
-    summary = "circular blocks"
-
-    @cached_property
-    def starts(self) -> Array:
-        return np.arange(self.size)
-
-
-@scheme("seasonal")
-class Seasonal(Circular):
-    summary = "blocks from the same place in other cycles (Dudek et al. 2014)"
-    keeps_seasons = True
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self.slots, self.season = setting.structure.slots, setting.structure.season or 1
-        # Whole cycles, with -1 where there is no row.
-        self.grid = np.full((self.slots[-1] // self.season + 1) * self.season, -1)
-        self.grid[self.slots] = np.arange(self.size)
-
-    def _rows(self, random: Random, count: int) -> Array:
-        firsts, everywhere = self.slots[:: self.length], range(len(self.grid))
-        uniforms = random.random((count, self.blocks))
-        shifts = nearby_blocks(uniforms, firsts, everywhere, season=self.season) - firsts
-        slots = self.slots + np.repeat(shifts, self.length, axis=1)[:, : self.size]
-        rows = self.grid.take(slots, mode="wrap")
-        # Where a block meets a gap, any other cycle fills it.
-        gaps = np.flatnonzero(rows < 0)
-        while gaps.size:
-            own = self.slots[gaps % self.size]
-            others = nearby_blocks(random.random(gaps.size), own, everywhere, season=self.season)
-            rows.flat[gaps] = self.grid[others]
-            gaps = gaps[self.grid[others] < 0]
-        return rows
-
-    def variance(self, influence: Influence) -> Array:
-        return super().variance(Influence(self.setting.structure.without_season(influence.terms)))
-
-    def observed_variance(self, influence: Influence) -> Array:
-        terms = self.setting.structure.without_season(influence.terms)
-        return super().observed_variance(Influence(terms))
-
-    def urns(self, summands: Array) -> list[list[Urn]] | None:
-        return None
-
-
-@scheme("stationary")
-class Stationary(Circular):
-    summary = "blocks of random length (the stationary bootstrap)"
-    lengths_vary = True
-
-    def _rows(self, random: Random, count: int) -> Array:
-        begins = random.random((count, self.size)) * self.length < 1
-        begins[:, 0] = True
-        places = np.flatnonzero(begins)
-        shifts = random.integers(self.size, size=places.size) - places
-        rows = (
-            np.arange(begins.size) + np.repeat(shifts, np.diff(places, append=begins.size))
-        ) % self.size
-        return rows.reshape(count, -1)
-
-    def variance(self, influence: Influence) -> Array:
-        return self.observed_variance(influence)
-
-    def urns(self, summands: Array) -> list[list[Urn]] | None:
-        return None
-
-
-@scheme("tapered")
-class Tapered(Stationary):
-    """Paparoditis and Politis (2001), with their trapezoid, which rises over 43% of a block."""
-
-    summary = "tapered blocks"
-    needs_baseline = rescales = True
-    moves_rows = lengths_vary = False
-    _rows = Blocks._rows
-
-    def draw(self, random: Random, count: int) -> Resample:
-        middle = (np.arange(self.length) + 0.5) / self.length
-        taper = np.minimum(np.minimum(middle, 1 - middle) / 0.43, 1)
-        taper = np.resize(taper / np.sqrt(np.mean(taper**2)), self.size)
-        return self.of_deviations(
-            self.setting.deviations.take(self._rows(random, count), axis=1) * taper
-        )
-
-
-def _signs(random: Random, shape: tuple[int, int]) -> Array:
-    bits = np.unpackbits(
-        random.bit_generator.random_raw(shape[0] * shape[1] // 64 + 1).view(np.uint8)
+def signs(random: Random, shape: tuple[int, int], kind: type = float) -> Array:
+    count = shape[0] * shape[1]
+    octets = random.bit_generator.random_raw(count // 64 + 1).view(np.uint8)
+    return (
+        _EIGHT_SIGNS.astype(kind).take(octets, axis=0, mode="clip").ravel()[:count].reshape(shape)
     )
-    return 2.0 * bits[: shape[0] * shape[1]].reshape(shape) - 1
 
 
 @scheme("sieve")
@@ -275,7 +130,7 @@ class Sieve(Scheme):
         # The innovations keep their places and get random signs, so their variance may vary.
         early = self.process.innovations[0, np.arange(-self.warm_up, 0) % (self.size // 2)]
         sizes = np.append(early, self.process.innovations[0])[None, :, None]
-        return self.of_deviations(self.process.run(sizes * _signs(random, (sizes.size, count))))
+        return self.of_deviations(self.process.run(sizes * signs(random, (sizes.size, count))))
 
     def observed_variance(self, influence: Influence) -> Array:
         weights = (
@@ -326,6 +181,9 @@ class Residuals(Scheme):
             self.pool.take(_within(random, self.strata, self.size, count), axis=1)
         )
 
+    def urns(self, summands: Array) -> list[list[Urn]] | None:
+        return None if self.generates else _by_stratum(summands, self.strata)
+
     def variance(self, influence: Influence) -> Array:
         if influence.weights is None or len(self.strata) > 1:
             return super().variance(influence)
@@ -347,7 +205,7 @@ class Wild(Scheme):
 
     def draw(self, random: Random, count: int) -> Resample:
         if self.starts is None:
-            return self.of_deviations(self.sizes[:, None] * _signs(random, (count, self.size)))
+            return self.of_deviations(self.sizes[:, None] * signs(random, (count, self.size)))
         factors = self._VALUES[random.integers(6, size=(count, len(self.starts)))]
         return self.of_deviations(
             self.sizes[:, None] * np.repeat(factors, np.diff(self.starts, append=self.size), axis=1)

@@ -19,6 +19,7 @@ from runner.formula.tree import (
     apply,
     find,
     number,
+    remembered,
     replace,
     rewrite,
     substitute,
@@ -50,6 +51,11 @@ def _masked(node: Node) -> Node:
     )
 
 
+@remembered
+def _all_masked(formula: Node) -> Node:
+    return rewrite(formula, _masked)
+
+
 def _leaf_influence(leaf: Node) -> Node:
     if has_influence(leaf):
         return influence_on(leaf)
@@ -73,6 +79,7 @@ def _leaf_influence(leaf: Node) -> Node:
     )
 
 
+@remembered
 def influence_formula(statistic: Node) -> Node | None:
     """By the chain rule, for a function of sums, quantiles and smooth laws; up to a constant."""
 
@@ -109,7 +116,7 @@ class Statistics(Sample):
         self.columns = list(columns)
         self.values = np.array([*columns.values()]).reshape(len(columns), structure.size)
         self.inputs = {**columns, **self.periods, ALL_ROWS.value: np.ones(structure.size)}
-        self.program = Program([rewrite(formula, _masked) for formula in self._centred])
+        self.program = Program([*map(_all_masked, self._centred)])
         self.is_censored = any(map(is_side, columns))
         self.fits_a_law = bool(law_fits(*formulas.values()))
         self.has_residuals = not self.is_censored
@@ -136,7 +143,7 @@ class Statistics(Sample):
     @cached_property
     def _with_influence(self) -> Program:
         formulas = [*self._centred, *(each or number(0) for each in self._influences)]
-        return Program([rewrite(formula, _masked) for formula in formulas])
+        return Program([*map(_all_masked, formulas)])
 
     @cached_property
     def sums(self) -> list[OfSums | None]:

@@ -31,6 +31,10 @@ _MOST_LEVELS = 12
 # to find regions that the levels missed.
 _PLAIN_SHARE, _WIDE_SHARE = 0.05, 0.15
 _LEAST_EFFECTIVE_HITS = 50
+# So many dimensions can share an estimate, unless one differs by this many errors.
+_MANY_DIMENSIONS, _STANDING_OUT = 8, 3.5
+# Spreads are fitted where centres move less than this, and have an error under this.
+_IDLE_SHIFT, _ROUGHEST, _LOG_VARIANCES = 0.5, 0.4, (-2.0, 1.5)
 
 
 def _margin(event: Node) -> Node | None:
@@ -68,34 +72,60 @@ class _Mixture:
     shares: Array
 
     @classmethod
-    def around(cls, centres: Array, shares: Array) -> _Mixture:
+    def around(cls, centres: Array, spreads: Array, shares: Array) -> _Mixture:
         dimension = centres.shape[1]
         wide = np.sqrt(1 + max(float(shares @ (centres**2).sum(axis=1)), 4.0) / dimension)
         return cls(
             np.vstack([np.zeros((2, dimension)), centres]),
-            np.array([1.0, wide, *np.ones(len(centres))]),
+            np.vstack([np.ones(dimension), np.full(dimension, wide), spreads]),
             np.array([_PLAIN_SHARE, _WIDE_SHARE, *(shares * (1 - _PLAIN_SHARE - _WIDE_SHARE))]),
         )
 
     def draw(self, random: np.random.Generator, size: int) -> Array:
-        counts = random.multinomial(size, self.shares / self.shares.sum())
-        noise = random.standard_normal((self.centres.shape[1], size))
-        return np.repeat(self.centres.T, counts, axis=1) + np.repeat(self.spreads, counts) * noise
+        ends = random.multinomial(size, self.shares / self.shares.sum()).cumsum()
+        points = random.standard_normal((self.centres.shape[1], size))
+        parts = np.split(points, ends[:-1], axis=1)
+        for part, centre, spread in zip(parts, self.centres, self.spreads, strict=True):
+            part *= spread[:, None]
+            part += centre[:, None]
+        return points
 
     def weights(self, points: Array) -> Array:
         """The inputs' own density over the mixture's."""
-        squares, spreads = (points**2).sum(axis=0), self.spreads[:, None]
-        distances = (
-            squares
-            - 2 * np.einsum("kd,dn->kn", self.centres, points)
-            + (self.centres**2).sum(axis=1)[:, None]
-        )
-        ratios = np.exp((squares - distances / spreads**2) / 2 - len(points) * np.log(spreads))
-        return 1 / np.einsum("k,kn->n", self.shares, ratios)
+        precisions = self.spreads**-2
+        constants = (precisions * self.centres**2 / 2 + np.log(self.spreads)).sum(axis=1)
+        logs = (1 - precisions) / 2 @ points**2 + (precisions * self.centres) @ points
+        return 1 / (self.shares @ np.exp(logs - constants[:, None]))
 
 
-def _clustered(points: Array, weights: Array) -> tuple[Array, Array]:
-    """Centres and masses by k-means, from far-apart seeds, so that each region gets its own."""
+def _denoised(values: Array, error: float) -> Array:
+    """Those that stand out are kept; the rest shrink towards their mean (James and Stein, 1961)."""
+    is_faint = np.abs(values - np.median(values)) < _STANDING_OUT * error
+    if is_faint.sum() < _MANY_DIMENSIONS:
+        return values
+    mean = values[is_faint].mean()
+    kept = max(1 - error**2 / (values[is_faint].var() + 1e-300), 0)
+    return np.where(is_faint, mean + kept * (values - mean), values)
+
+
+def _fitted(points: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Centres, spreads and masses. In many dimensions an event may be a matter of spread alone."""
+    centres, masses, nearest = _clustered(points, weights)
+    error = np.sqrt((weights**2).sum()) / weights.sum()
+    overall = masses @ centres / masses.sum()
+    variances = (points - centres.T[:, nearest]) ** 2 @ weights / weights.sum()
+    centres = centres - overall + _denoised(overall, error * np.sqrt(variances.mean()))
+    # Along the way to the event, a narrower law would starve its far side.
+    is_idle = np.abs(centres).max(axis=0) < _IDLE_SHIFT
+    spreads = np.ones(len(points))
+    if is_idle.sum() >= _MANY_DIMENSIONS and error < _ROUGHEST:
+        logs = _denoised(np.log(variances[is_idle] / (1 - error**2)), np.sqrt(2) * error)
+        spreads[is_idle] = np.exp(np.clip(logs, *_LOG_VARIANCES) / 2)
+    return centres, np.broadcast_to(spreads, centres.shape), masses
+
+
+def _clustered(points: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Centres, masses and each point's centre by k-means, from seeds that are far apart."""
     effective = weights.sum() ** 2 / (weights**2).sum()
     count = int(np.clip(effective / (10 + 2 * len(points)), min(2, points.shape[1]), _CLUSTERS))
     centres = points.T[[weights.argmax()]]
@@ -121,7 +151,7 @@ def _clustered(points: Array, weights: Array) -> tuple[Array, Array]:
     overall = masses @ centres / masses.sum()
     offsets = centres - overall
     keep = np.clip(1 - noise * max(len(points) - 2, 0) / ((offsets**2).sum(axis=1) + 1e-300), 0, 1)
-    return overall + keep[:, None] * offsets, masses
+    return overall + keep[:, None] * offsets, masses, members.argmax(axis=0)
 
 
 class ImportanceSampling:
@@ -150,7 +180,8 @@ class ImportanceSampling:
     def adapt(self, budget: int) -> bool:
         """Whether the event was reached. Each side of an `or` is steered towards separately."""
         size = int(np.clip(budget // 14, 100, 4000 + 200 * len(self.inputs.names)))
-        self.mixture = _Mixture.around(np.zeros((1, len(self.inputs.names))), np.ones(1))
+        origin = np.zeros((1, len(self.inputs.names)))
+        self.mixture = _Mixture.around(origin, origin + 1, np.ones(1))
         arrivals = 0
         for level in range(_MOST_LEVELS):
             if self.runs + size > 0.6 * budget or arrivals == 2:
@@ -162,15 +193,15 @@ class ImportanceSampling:
                 threshold = min(np.sort(margin)[int((1 - _ELITE / len(margins)) * size)], 0.0)
                 elite = (margin >= threshold) & (weights > 0)
                 if elite.any():
-                    centres, masses = _clustered(
+                    centres, spreads, masses = _fitted(
                         points[:, elite], weights[elite] / weights[elite].max()
                     )
-                    found.append((centres, np.sqrt(masses) / np.sqrt(masses).sum()))
+                    found.append((centres, spreads, np.sqrt(masses) / np.sqrt(masses).sum()))
                     reached.append(np.count_nonzero(margin > 0) >= 0.03 * size / len(margins))
             if not found:
                 return False
-            centres, shares = (np.concatenate(each) for each in zip(*found, strict=True))
-            self.mixture = _Mixture.around(centres, shares / len(found))
+            centres, spreads, shares = (np.concatenate(each) for each in zip(*found, strict=True))
+            self.mixture = _Mixture.around(centres, spreads, shares / len(found))
             arrivals += all(reached)
         return any(reached)
 
