@@ -12,7 +12,8 @@ import pandas as pd
 from scipy import optimize, signal, stats
 
 import runner
-from benchmarks.speed import over_time, resampling, subjects  # noqa: F401  (they add their races)
+from benchmarks.speed import calibration, over_time, resampling, subjects  # noqa: F401
+from benchmarks.speed.by_hand.simulations import subset_share
 from benchmarks.speed.r_session import in_r
 from benchmarks.speed.race import RACES, Race, race, run
 from benchmarks.speed.timing import chosen, seconds
@@ -82,7 +83,7 @@ def refits() -> Race:
 
     settings = {"N": 10_000, "scheme": "residual", "interval": "percentile"}
     return Race(
-        run("bootstrap", CURVE, data=plate(y[None]), **settings), peer, "optimistix, vmap", 4
+        run("bootstrap", CURVE, data=plate(y[None]), **settings), peer, "optimistix, vmap", 8
     )
 
 
@@ -98,7 +99,7 @@ def many_curves() -> Race:
         _many_curves("stated"),
         lambda: [optimize.curve_fit(curve, X, y, TRUTH) for y in ys],
         "curve_fit from the truth",
-        2,
+        5,
     )
 
 
@@ -168,7 +169,7 @@ def mean() -> Race:
         _resampling("mean(x)", x, N=1e5, interval="percentile"),
         _tsbootstrap(x, IID()),
         "tsbootstrap, compiled",
-        2,
+        4,
     )
 
 
@@ -225,6 +226,24 @@ def airshed() -> Race:
     return Race(
         lambda: runner.run("airshed", N=1e7, sampler="random"), peer, "OpenTURNS, closed form", 3
     )
+
+
+@race("A rare event of 100 inputs: seconds for equal precision")
+def rare_event() -> Race:
+    import openturns as ot
+
+    names = [f"x{n}" for n in range(1, 101)]
+    margin = f"0.1*({' + '.join(f'{name}^2' for name in names[1:])}) - 4.5 - x1"
+    parameters = dict.fromkeys(names, {"dist": "normal", "mean": 0, "sd": 1})
+    ours = run("simulate", {"parameters": parameters, "statistics": f"prob({margin} < 0)"})
+    row, model = ours().estimates.iloc[0], ot.SymbolicFunction(names, [margin])
+    output = ot.CompositeRandomVector(model, ot.RandomVector(ot.Normal(100)))
+    event = ot.ThresholdEvent(output, ot.Less(), 0)
+
+    def peer():
+        return subset_share(event, row["mc_error"] / row["estimate"])
+
+    return Race(ours, peer, "OpenTURNS, subset sampling", 1, peer)
 
 
 @race("Nonlinear two-state ODE: 1e5 draws, rtol 1e-6")
@@ -374,4 +393,4 @@ def results(only: str) -> list[dict[str, str]]:
         }
         rows.append(row | {"Ratio": f"{theirs / mine:.3g}", "Target": f"{target:.2g}"})
         print(rows[-1], file=sys.stderr)
-    return rows
+    return sorted(rows, key=lambda row: float(row["Ratio"]))

@@ -7,31 +7,19 @@ from threading import Lock
 
 from threadpoolctl import ThreadpoolController
 
+_in_charge = Lock()
+
 
 @cache
 def _libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _OneThread:
-    """The setting belongs to the process, so the last of any overlapping runs restores it."""
-
-    def __init__(self) -> None:
-        self._lock, self._runs, self._limit = Lock(), 0, ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._runs:
-                self._limit.enter_context(_libraries().limit(limits=1))
-            self._runs += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._runs -= 1
-                if not self._runs:
-                    self._limit.close()
-
-
-one_blas_thread = _OneThread()
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The setting belongs to the process, so of runs that overlap only the first touches it."""
+    with ExitStack() as stack:
+        if _in_charge.acquire(blocking=False):
+            stack.callback(_in_charge.release)
+            stack.enter_context(_libraries().limit(limits=1))
+        yield

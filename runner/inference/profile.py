@@ -24,6 +24,8 @@ from runner.optimize.shared import JointCurves
 CLOSED, OPEN, AT_LIMIT = range(3)
 _STIFFNESS = 30.0
 _ROUNDS = 60
+# After so many turns, a costly walk tries other starts only if they have helped it before.
+_PROBING_TURNS, _CLEARLY_LOWER = 2, 0.01
 # Three ordinary sizes from the centre, in the stretched coordinate.
 _FAR_OUT = 1.8
 _LONG_STRIDE, _LEAST_PROGRESS = 0.5, 0.02
@@ -97,7 +99,7 @@ class _Walk:
         if has_rough_data(fit.curves, fit.solution.best.cost):
             self.form = moderately_exact(self.form)
         self.logarithms = costly_logarithms(self.form)
-        self.is_costly = self.logarithms is not None
+        self.has_other_basin = np.full(len(members), self.logarithms is None)
         self.fragile, self.lengthening = gathered("fragile"), gathered("lengthening")
         costs = fit.solution.best.cost
         self.lowest = (fit.pooled(costs) if self.joint else costs)[self.curve]
@@ -159,7 +161,7 @@ class _Walk:
         return found.point, np.where(failed, target, value), np.where(failed, np.inf, tau)
 
     def best_refit(
-        self, going: Array, start: Array, at: Array, target: Array
+        self, going: Array, start: Array, at: Array, target: Array, turn: int
     ) -> tuple[Array, Array, Array]:
         """A fragile fit, such as a step, may sit in a basin that the profile has to leave."""
         found = self.refit(going, start, at, target)
@@ -167,8 +169,7 @@ class _Walk:
             () if self.joint else (self.fit.solution.origin, self.fit.solution.rival.point)
         ):
             stuck = found[1] - at < _STALLED * (target - at)
-            # Where refits are costly, they are tried again only before the walk would end.
-            is_far = np.abs(found[2] - 1) < _ARRIVED if self.is_costly else found[2] > 0.9
+            is_far = (found[2] > 0.9) & (self.has_other_basin[going] | (turn < _PROBING_TURNS))
             again = np.flatnonzero(self.fragile[going] & (is_far | stuck))
             if again.size:
                 other = self.refit(
@@ -177,6 +178,8 @@ class _Walk:
                 better = (other[2] < np.where(stuck, np.maximum(found[2], 1), found[2])[again]) & (
                     other[1] > at[again] + 0.5 * (found[1] - at)[again]
                 )
+                is_lower = other[2] < found[2][again] - _CLEARLY_LOWER
+                self.has_other_basin[going[again[better & is_lower]]] = True
                 for mine, theirs in zip(found, other, strict=True):
                     mine[..., again[better]] = theirs[..., better]
         return found
@@ -197,7 +200,7 @@ class _Walk:
         going, path = np.flatnonzero(~run_off), [np.empty((3, 0))]
         for turn in range(_ROUNDS if going.size else 0):
             target = self._next_target(guess, inner, outer, turn)[going]
-            new, value, tau = self.best_refit(going, points[:, going], inner[going], target)
+            new, value, tau = self.best_refit(going, points[:, going], inner[going], target, turn)
             path.append(np.array([going, self.side[going] * value, tau]))
             before, before_tau, inside = self.stretched(inner)[going], inner_tau[going], tau < 1
             came, gained = (inner - self.estimate)[going], value - inner[going]

@@ -3,26 +3,34 @@
 import numpy as np
 
 from runner.execution.arrays import Array
-from runner.execution.jit import compiled
+from runner.execution.jit import compiled, compiled_part
 
 _BATCH = 1024
+_SMALL_TABLE = np.uint64(6000)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 
 
-@compiled
+@compiled_part
 def _draw_rows(state: Array, rows: Array, count: int, size: np.uint64) -> None:
-    """Two rows from each SFC64 output, made exactly uniform by Lemire's (2019) rejection."""
+    """From each half of an SFC64 output one row, or two of a small table.
+
+    Rejection makes them exactly uniform (Lemire, 2019; Brackett-Rozinsky and Lemire, 2024).
+    """
     a, b, c, counter = state[0], state[1], state[2], state[3]
-    unfair, half, done = np.uint64(2**32) % size, np.uint64(32), 0
+    is_small, half, done = size <= _SMALL_TABLE, np.uint64(32), 0
+    unfair = np.uint64(2**32) % (size * size if is_small else size)
     while done < count:
         word = a + b + counter
         counter += np.uint64(1)
         a, b = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3))
         c = ((c << np.uint64(24)) | (c >> np.uint64(40))) + word
         first, second = (word & _LOW_HALF) * size, (word >> half) * size
+        rows[np.uint64(done)], rows[np.uint64(done + 1)] = first >> half, second >> half
+        if is_small:
+            first, second = (first & _LOW_HALF) * size, (second & _LOW_HALF) * size
+            rows[np.uint64(done + 2)], rows[np.uint64(done + 3)] = first >> half, second >> half
         if (first & _LOW_HALF) >= unfair and (second & _LOW_HALF) >= unfair:
-            rows[np.uint64(done)], rows[np.uint64(done + 1)] = first >> half, second >> half
-            done += 2
+            done += 4 if is_small else 2
     state[0], state[1], state[2], state[3] = a, b, c, counter
 
 
