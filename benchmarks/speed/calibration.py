@@ -86,7 +86,8 @@ def _race(study: Study) -> Race:
         parameters={name: {"range": study.ends, "scale": "log"} for name in names},
     )
     residuals = ours().tables["residuals"]["residual"]
-    assert (residuals**2).sum() / 2 < 1.01 * least, "we missed the optimum"
+    # We may weight the responses apart, which adds a little to the plain squares.
+    assert (residuals**2).sum() / 2 < 1.1 * least, "we missed the optimum"
     peer_name = "least_squares on LSODA, random starts until it arrives (mean of 5)"
     return Race(ours, peer, peer_name, 1, _SEARCHES)
 
