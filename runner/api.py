@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from runner.config.experiment import Source, read_draft
+from runner.config.draft import Source, read_draft
 from runner.job import Functions, prepare
 from runner.results.record import Record
 
@@ -49,10 +49,12 @@ class Result:
     def save(self, output_dir: str | PathLike[str] | None = None) -> Path:
         """Write a new version folder under `output_dir`, and return it."""
         from runner.report.publish import write_run
-        from runner.results.folder import claimed
+        from runner.results.destination import Destination
 
         placement = self._record.provenance["placement"]
-        with claimed(Path(output_dir or placement["output_dir"]), self.config["name"]) as folder:
+        with Destination(
+            Path(output_dir or placement["output_dir"]), self.config["name"]
+        ).claimed() as folder:
             write_run(self._record, folder, placement["figures"])
         return folder
 

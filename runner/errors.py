@@ -1,6 +1,7 @@
 """The errors that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -30,3 +31,18 @@ def suggestion(word: str, choices: Iterable[str], noun: str = "choices") -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class _Located(InputError):
+    pass
+
+
+@contextmanager
+def located(key: str) -> Iterator[None]:
+    """Start an error with the innermost key that it arose in."""
+    try:
+        yield
+    except _Located:
+        raise
+    except InputError as error:
+        raise _Located(f"{key}: {error}") from None

@@ -9,15 +9,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from runner.config.bundled import method_class
-from runner.config.experiment import Draft, Experiment, resolve
+from runner.config.bundled import method_builder
+from runner.config.draft import Draft
+from runner.config.experiment import Experiment, resolve
 from runner.config.keys.experiment import Placement, Spec
-from runner.errors import InputError, nearest_choice, suggestion
+from runner.errors import InputError, located, nearest_choice, suggestion
 from runner.execution import Executor, Progress
 from runner.execution.blas import one_blas_thread
 from runner.execution.cluster import on_cluster
 from runner.model.problem import Problem, build_problem
-from runner.model.scope import located
 from runner.results.findings import Findings
 from runner.results.record import Record
 from runner.results.upstream import Supplied, supplied_draws
@@ -91,7 +91,7 @@ def prepare(draft: Draft, overrides: Mapping[str, Any], functions: Functions | N
             problem = build_problem(
                 experiment.spec, functions or {}, _supplied(experiment, functions)
             )
-            method = method_class(experiment.target)(problem)
+            method = method_builder(experiment.target)(problem)
         notes = [*experiment.notes, *_unused_parameters(experiment, problem)]
     except InputError as error:
         raise InputError(f"{draft.origin}{error}") from error.__cause__

@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import runner
-from runner.config.experiment import read_draft
+from runner.config.draft import read_draft
 from runner.job import prepare
 
 distributed = pytest.importorskip("distributed")

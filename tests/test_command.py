@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 import runner
 from runner.config.bundled import experiments
-from runner.config.experiment import read_draft
+from runner.config.draft import read_draft
 from runner.job import prepare
 from tests.helpers import command, read_estimates, rows
 
@@ -38,7 +38,7 @@ def study(tmp_path):
 @pytest.mark.parametrize("name", experiments())
 def test_bundled_experiments_run_and_repeat(cli, name):
     assert (
-        experiments()[name].read_text("utf-8").splitlines()[1]
+        experiments()[name].read_text("utf-8").splitlines()[2]
         == f"#   python -m runner experiment={name}"
     )
     status, out, err = cli(f"experiment={name}", "workers=2")
@@ -149,7 +149,7 @@ def test_bad_input_gives_one_message_and_no_folder(cli, study, words, message):
         ("_target_: os.system", "cannot name code"),
         ("seed: !!python/object/apply:os.getpid []", "tags are not allowed"),
         ("seed: ${oc.env:HOME}", "not expanded"),
-        ("hydra: {run: {dir: elsewhere}}", "only hydra.sweeper.params"),
+        ("hydra: {run: {dir: ../elsewhere}}", "inside the current one"),
         ("hydra: {sweeper: {params: {output_dir: '../a,../b'}}}", "cannot be swept"),
         ("hydra: {sweeper: {params: {scheduler: '127.0.0.1:1'}}}", "cannot be swept"),
         ("hydra: {sweeper: {params: {seed: 'range(1000000000)'}}}", "limit"),

@@ -20,6 +20,7 @@ def test_examples_run_and_links_lead_somewhere(cli, page):
     shutil.copytree(ROOT / "experiments", ".", dirs_exist_ok=True)
     for language, name, body in re.findall(r"(?ms)^```(\w+) ?(\S*)\n(.*?)^```", text):
         if name:
+            Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text(body, encoding="utf-8")
         if language == "yaml":
             status, _, err = cli(name, "figures=none", "output_dir=examples")

@@ -1,3 +1,4 @@
+# @package _global_
 # On how many days a year does a box of air exceed a daily limit, and what cut would meet the standard?
 #   python -m runner experiment=airshed_year
 # The weather table is simulated. Each draw builds its own year from two-day spells of the same season.

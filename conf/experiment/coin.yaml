@@ -1,3 +1,4 @@
+# @package _global_
 # Is this coin fair? The flips are simulated, from a coin that shows heads 60% of the time.
 #   python -m runner experiment=coin
 # For 50 flips rather than 20, add: data.rows=50

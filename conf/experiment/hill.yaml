@@ -1,3 +1,4 @@
+# @package _global_
 # How does blood pressure rise with the dose of phenylbiguanide in five rabbits?
 #   python -m runner experiment=hill
 # Each animal has its own plateau and potency. For the textbook's random search of the pooled rows,

@@ -1,3 +1,4 @@
+# @package _global_
 # How does the Hill slope change the shape of a dose-response curve?
 #   python -m runner experiment=hill_shapes
 # The answer is the first figure. The statistics give the share of the 14 decades of dose over

@@ -1,3 +1,4 @@
+# @package _global_
 # What concentration kills half the fish in 96 hours? The data are simulated, with an LC50 of 4.
 #   python -m runner experiment=lc50
 # The curve is the chance of death, so its ec50 is the LC50, and bottom is the control mortality.

@@ -1,3 +1,4 @@
+# @package _global_
 # How likely is a river to overtop its levee in a year, when that is far too rare to count?
 #   python -m runner experiment=levee
 # The draws are steered towards the event by importance sampling. The values are illustrative.

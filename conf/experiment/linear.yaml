@@ -1,3 +1,4 @@
+# @package _global_
 # How many more hours a week do students party for each drink? The data are simulated.
 #   python -m runner experiment=linear
 # For the plain random search, narrowed twice, add: polish=false rounds=2

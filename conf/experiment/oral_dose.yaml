@@ -1,3 +1,4 @@
+# @package _global_
 # How fast is a drug absorbed and cleared? The plasma levels are simulated, with 10% error.
 #   python -m runner experiment=oral_dose
 # For the posterior instead, add: method=mcmc

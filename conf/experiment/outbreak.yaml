@@ -1,3 +1,4 @@
+# @package _global_
 # Will an outbreak exceed hospital capacity, what drives that, and how much distancing prevents it?
 #   python -m runner experiment=outbreak
 # A nonlinear ODE with a switch in time. The parameter values are illustrative.

@@ -1,3 +1,4 @@
+# @package _global_
 # How fast do patients absorb and clear a drug, and how much do they differ?
 #   python -m runner experiment=patients
 # The records are simulated. patients_target carries the answer forward to new patients.

@@ -1,3 +1,4 @@
+# @package _global_
 # On 150 mg twice a day, what share of new patients stay above 2 mg/L, and how sure is that?
 #   python -m runner experiment=patients_target
 # Patients differ (inner draws); what is typical, and by how much they differ, is uncertain (outer).

@@ -1,3 +1,4 @@
+# @package _global_
 # Which compounds on two assay plates inhibit, and how potently? The data are simulated.
 #   python -m runner experiment=plate
 question: How potent is each compound, beside the reference?

@@ -1,3 +1,4 @@
+# @package _global_
 # How fast did the sea rise from 1880 to 2013, given that one year's level is much like the last's?
 #   python -m runner experiment=sea_level
 # For blocks of residuals, add: scheme=circular (or block, moving), and perhaps block_length=10

@@ -1,3 +1,4 @@
+# @package _global_
 # How fast does a plain random search close in on the minimum? In d parameters, as N^(-1/d).
 #   python -m runner experiment=search_error
 question: How does the search error of a three-parameter fit fall with N?

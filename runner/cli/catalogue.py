@@ -6,7 +6,7 @@ import textwrap
 from runner.cli.invocation import Invocation
 from runner.cli.schema import json_schema
 from runner.config.bundled import experiments
-from runner.config.yaml_text import read_yaml
+from runner.config.draft import read_draft
 from runner.distributions.family import FAMILIES, argument_sets
 from runner.formula.functions import FUNCTIONS, TESTS
 from runner.formula.reducers import REDUCERS, TIME_REDUCERS
@@ -28,7 +28,7 @@ def _section(title: str, entries: dict[str, str]) -> None:
 
 
 def list_command(invocation: Invocation) -> int:
-    bundled = {name: read_yaml(path) for name, path in experiments().items()}
+    bundled = {name: read_draft(name).settings for name in experiments()}
     _section(
         "Bundled experiments (python -m runner experiment=NAME)",
         {name: f"{each['question']} ({each['method']})" for name, each in bundled.items()},

@@ -1,14 +1,12 @@
 """The command line: arguments in, an exit status out."""
 
-import argparse
 import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import NoReturn
 
 from runner import __version__
+from runner.cli.options import parsed
 from runner.errors import InputError
 
 HELP = """\
@@ -19,6 +17,7 @@ Usage (`mc-runner` is the same as `python -m runner`):
   python -m runner study.yaml                   run your own file
   python -m runner study.yaml N=1e6 seed=2      override any key; nested: parameters.k=0.5
   python -m runner -m study.yaml N=100,1000     sweep over the values
+  python -m runner study.yaml site=urban        choose site/urban.yaml, beside the file
 
   python -m runner list                         experiments, models, distributions, functions
   python -m runner new data.csv [method=fit]    write a starting file for your data
@@ -30,9 +29,12 @@ Usage (`mc-runner` is the same as `python -m runner`):
 Options:
   -m, --multirun       sweep over comma-separated values, or range(start, stop, step)
   --functions FILE.py  make the functions in FILE.py callable from formulas
+  --cfg job            print the composed settings and run nothing; add --resolve for references
+  --config-dir DIR     look there for experiments and groups; --config-name NAME picks the file
+  -sc install=bash     tab completion: eval "$(mc-runner -sc install=bash)"; also fish and zsh
   --version, --help
 
-Results go to outputs/<name>/v001, v002, ... (change it with output_dir=...).
+Results go to outputs/<name>/v001, v002, ... (change it with output_dir=... or hydra.run.dir=...).
 Exit status: 0 it ran; 2 bad input; 1 a job failed, or verify found a difference.
 """
 
@@ -47,27 +49,31 @@ _COMMANDS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. Overrides are written key=value; see --help.")
-
-
 def _dispatch(arguments: Sequence[str]) -> int:
-    parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("words", nargs="*")
-    parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("--functions", type=Path)
-    parser.add_argument("-h", "--help", action="store_true")
-    parser.add_argument("--version", action="store_true")
-    options = parser.parse_intermixed_args(arguments)
-    if options.version or options.help or not options.words:
-        print(f"mc-runner {__version__}" if options.version else HELP)
+    options = parsed(arguments)
+    if options.version:
+        print(f"mc-runner {__version__}")
         return 0
 
     from runner.cli.invocation import Invocation
 
-    command = options.words.pop(0) if options.words[0] in _COMMANDS else "run"
-    invocation = Invocation.parse(options.words, options.multirun, options.functions)
+    if options.shell_completion:
+        import_module("runner.cli.showing").complete(options.words)
+        return 0
+    is_empty = not (
+        options.words or options.config_name or options.config_dir or options.config_path
+    )
+    command = options.words.pop(0) if options.words[:1] and options.words[0] in _COMMANDS else "run"
+    invocation = Invocation.parse(options.words, options)
+    if options.help or is_empty:
+        print(HELP, import_module("runner.cli.showing").groups_text(invocation), sep="\n")
+        return 0
+    if options.cfg:
+        showing = import_module("runner.cli.showing")
+        showing.show_config(invocation, options.cfg, options.resolve, options.package)
+        return 0
+    if options.resolve or options.package:
+        raise InputError("--resolve and --package go with --cfg job.")
     module = import_module(f"runner.cli.{_COMMANDS.get(command, 'running')}")
     return int(getattr(module, f"{command}_command")(invocation))
 

@@ -10,54 +10,83 @@ from filelock import FileLock, Timeout
 
 from runner.cli.invocation import Invocation
 from runner.cli.progress import ProgressBar
-from runner.config.bundled import method_config
-from runner.config.experiment import Draft, read_draft
+from runner.config.bundled import EXPERIMENT, method_config
+from runner.config.draft import Draft, read_draft
 from runner.config.functions import load_functions
 from runner.config.keys.experiment import Placement
+from runner.config.keys.hydra import HydraSettings
 from runner.config.keys.validate import validated
+from runner.config.overrides import hydra_sweep
+from runner.config.references import escaped, unescaped
 from runner.data.text import printable
 from runner.errors import InputError
 from runner.job import prepare
 from runner.report.publish import write_run
 from runner.report.terminal import MOST_ROWS, console_for, print_record, print_table
-from runner.results.folder import check_has_no_links, claimed
+from runner.results.destination import Destination
+from runner.results.folder import check_has_no_links
 from runner.results.reading import NewerFormatError, damage_in, read_manifest
 from runner.sweep.jobs import SCRATCH, JobRunner
-from runner.sweep.plan import EXPERIMENT, Plan
+from runner.sweep.plan import Plan
 from runner.sweep.storing import store
 from runner.sweep.summary import finish_sweep
 
+Swept = dict[str, list[Any]]
 
-def _draft(invocation: Invocation) -> Draft:
-    if EXPERIMENT in invocation.swept and not invocation.paths:
-        return Draft({"name": "experiments"})
-    if EXPERIMENT in invocation.fixed:
-        invocation.paths.append(str(invocation.fixed.pop(EXPERIMENT)))
-    if not invocation.paths and "method" in invocation.fixed:
-        return Draft({})
-    return read_draft(invocation.only_path("experiment: a YAML file, or experiment=NAME"))
+
+def _hydra_settings(draft: Draft, invocation: Invocation) -> tuple[HydraSettings, Swept]:
+    """And the values that the file and the command sweep."""
+    first = {key: values[0] for key, values in invocation.swept.items() if values}
+    try:
+        chosen, overrides = draft.chosen(first | invocation.fixed, is_final=False)
+    except InputError:
+        chosen, overrides = draft.chosen(invocation.fixed, is_final=False)
+    try:
+        hydra = HydraSettings.of(chosen.settled(overrides, only="hydra")["hydra"])
+        own = (draft if EXPERIMENT in invocation.swept else chosen).sweep
+    except InputError as error:
+        raise InputError(f"{draft.origin}{error}") from None
+    if invocation.without_multirun and not (invocation.multirun or hydra.mode == "multirun"):
+        raise InputError(invocation.without_multirun)
+    if hydra.mode == "run" and not invocation.multirun:
+        own = {}
+    return hydra, {
+        k: each for k, each in own.items() if k not in invocation.fixed
+    } | invocation.swept
+
+
+def _expand_globs(draft: Draft, invocation: Invocation) -> None:
+    for key, value in list(invocation.fixed.items()):
+        if isinstance(value, str) and value.startswith("glob(") and draft.is_group(key):
+            del invocation.fixed[key]
+            invocation.swept[key] = hydra_sweep(value, key, draft.groups)
 
 
 def run_command(invocation: Invocation) -> int:
-    draft, functions = _draft(invocation), load_functions(invocation.functions_file)
-    swept = {
-        key: values for key, values in draft.sweep.items() if key not in invocation.fixed
-    } | invocation.swept
-    if swept or invocation.multirun:
+    draft, functions = invocation.draft(), load_functions(invocation.functions_file)
+    _expand_globs(draft, invocation)
+    hydra, swept = _hydra_settings(draft, invocation)
+    is_sweep = bool(swept) or invocation.multirun or hydra.mode == "multirun"
+    idle, due = ("run", "sweep") if is_sweep else ("sweep", "run")
+    if f"hydra.{idle}.dir" in invocation.fixed and not getattr(hydra, f"{due}_dir"):
+        raise InputError(f"hydra.{idle}.dir: this is a {due}, so give hydra.{due}.dir.")
+    if is_sweep:
         plan = Plan(draft, invocation.fixed, swept)
         experiment = plan.first_valid_job(functions).experiment
-        name = draft.settings["name"] if EXPERIMENT in swept else experiment.spec.name
+        name = draft.settings["name"] if EXPERIMENT in swept else escaped(experiment.spec.name)
         plan = Plan(draft, invocation.fixed | {"name": name}, swept)
-        folder = store(plan, Path(experiment.placement.output_dir), functions)
-        return _run_missing_jobs(folder, invocation, draft.settings | invocation.fixed)
+        placement = experiment.placement
+        destination = Destination(Path(placement.output_dir), unescaped(name), hydra.sweep_dir)
+        folder = store(plan, destination, functions)
+        return _run_missing_jobs(folder, invocation, experiment.placed, hydra)
     if invocation.launcher:
         raise InputError("A launcher runs the jobs of a sweep. Add -m.")
 
     with ProgressBar() as progress:
         progress("Reading", 0, 1)
         job = prepare(draft, invocation.fixed, functions)
-        placement = job.experiment.placement
-        with claimed(Path(placement.output_dir), job.experiment.spec.name) as folder:
+        placement, name = job.experiment.placement, job.experiment.spec.name
+        with Destination(Path(placement.output_dir), name, hydra.run_dir).claimed() as folder:
             record = job.run(progress)
             record.provenance["command"] = invocation.shareable_words
             try:
@@ -90,7 +119,7 @@ def resume_command(invocation: Invocation) -> int:
         raise
     except InputError:
         pass  # it did not finish
-    return _run_missing_jobs(folder, invocation, invocation.fixed)
+    return _run_missing_jobs(folder, invocation, invocation.fixed, HydraSettings())
 
 
 def placement_of(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Placement]:
@@ -100,7 +129,9 @@ def placement_of(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Placement
     return given, validated(Placement, defaults | given)
 
 
-def _run_missing_jobs(folder: Path, invocation: Invocation, settings: Mapping[str, Any]) -> int:
+def _run_missing_jobs(
+    folder: Path, invocation: Invocation, settings: Mapping[str, Any], hydra: HydraSettings
+) -> int:
     given, placement = placement_of(settings)
     runner, faults = JobRunner(folder.resolve(), given, invocation.functions_file), []
     try:
@@ -112,7 +143,7 @@ def _run_missing_jobs(folder: Path, invocation: Invocation, settings: Mapping[st
             (folder / "manifest.json").unlink(missing_ok=True)
         if missing and invocation.launcher:
             progress("Waiting for the launcher", 0, 1)
-            faults = runner.launch(missing, invocation.launcher)
+            faults = runner.launch(missing, invocation.launcher, hydra.sweeper_max_batch_size)
         else:
             runner.run(missing, progress)
         progress("Summarising", 0, 1)

@@ -9,7 +9,7 @@ from typing import Any
 from runner.cli.invocation import Invocation
 from runner.cli.progress import ProgressBar
 from runner.cli.running import placement_of
-from runner.config.experiment import Draft
+from runner.config.draft import Draft
 from runner.config.functions import load_functions
 from runner.config.overrides import MAX_JOBS
 from runner.data.text import printable

@@ -55,6 +55,7 @@ def json_schema() -> dict[str, Any]:
     }
     for key in ("statistics", "unknowns", "compare"):
         properties[key]["anyOf"].append({"type": ["array", "string", "number"]})
+    properties["statistics"]["anyOf"].append({"type": "object"})  # null removes an included one
     properties["scenarios"] = {"type": ["object", "null"]}
     properties["nested"]["anyOf"].append({"type": "boolean"})
     for key, names in (("scheme", ["auto", *SCHEMES]), ("likelihood", likelihood_names())):
@@ -65,11 +66,14 @@ def json_schema() -> dict[str, Any]:
             f"{value} ({name})" for name, value in defaults.items()
         )
     properties |= {"method": {"enum": list(SPECS)}, "hydra": {"type": "object"}}
+    properties["defaults"] = {"type": "array"}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "mc-runner experiment",
         "type": "object",
         "properties": properties,
-        "additionalProperties": False,
+        # A file that composes may have keys of its own, to refer to.
+        "if": {"required": ["defaults"]},
+        "else": {"propertyNames": {"enum": list(properties)}},
         "$defs": definitions,
     }

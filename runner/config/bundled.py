@@ -1,23 +1,35 @@
 """The files that ship with the package."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from hydra.types import RunMode
+from hydra.utils import instantiate
+from omegaconf import OmegaConf
+
+from runner.config.hydra_private import folder_loader
 from runner.errors import InputError, suggestion
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package in a wheel, beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+# The group whose options are whole experiments.
+EXPERIMENT = "experiment"
 
 
 def experiments() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((CONF / "experiment").glob("*.yaml"))}
+    return {path.stem: path for path in sorted((CONF / EXPERIMENT).glob("*.yaml"))}
 
 
-def experiment_path(name: str) -> Path:
-    """A bundled experiment by its bare name; anything else is a path."""
-    known = experiments()
+def experiment_path(name: str, folders: Sequence[Path] = ()) -> Path:
+    """By its bare name, in the user's folders or else among the bundled; or it is a path."""
+    places = [place for folder in reversed(folders) for place in (folder, folder / EXPERIMENT)]
+    known = experiments() | {path.stem: path for each in places for path in each.glob("*.y*ml")}
+    files = (folder / name for folder in folders if (folder / name).is_file())
+    if own := next(files, None):
+        return own
     if name in known:
         return known[name]
     path = Path(name).expanduser()
@@ -34,20 +46,12 @@ def experiment_path(name: str) -> Path:
 @cache
 def method_config(method: str) -> dict[str, Any]:
     """The defaults and `_target_` of a method. Composing is slow, so it happens once."""
-    from hydra._internal.config_loader_impl import ConfigLoaderImpl
-    from hydra._internal.utils import create_config_search_path
-    from hydra.types import RunMode
-    from omegaconf import OmegaConf
-
-    # Not hydra.initialize: that is global, and would clash with a caller's own Hydra app.
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
-    composed = loader.load_configuration("config", [f"method={method}"], RunMode.RUN)
+    composed = folder_loader(CONF).load_configuration("config", [f"method={method}"], RunMode.RUN)
     settings: Any = OmegaConf.to_container(composed)
     return {key: value for key, value in settings.items() if key != "hydra"}
 
 
 @cache
-def method_class(target: str) -> Any:
-    from hydra.utils import get_class
-
-    return get_class(target)
+def method_builder(target: str) -> Any:
+    """A partial call, so that the problem itself does not pass through OmegaConf."""
+    return instantiate({"_target_": target, "_partial_": True})

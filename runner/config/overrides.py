@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -32,7 +32,7 @@ def split_argument(argument: str) -> tuple[str, str]:
 def swept_values(text: str) -> list[str]:
     """The alternatives in a value: Hydra's sweep functions, or commas outside brackets."""
     if _SWEEP_FUNCTION.fullmatch(text):
-        return _hydra_sweep(text)
+        return hydra_sweep(text)
     values, depth, start = [], 0, 0
     for token in re.finditer(rf"{_QUOTED.pattern}|`[^`]*`|[][(){{}},]", text):
         depth += (token.group() in "([{") - (token.group() in ")]}")
@@ -51,7 +51,7 @@ def _decimal_steps(*numbers: float | None) -> Iterator[str]:
     return (repr(float(start + place * step)) for place in range(math.ceil((stop - start) / step)))
 
 
-def _hydra_sweep(text: str) -> list[str]:
+def hydra_sweep(text: str, key: str = "key", groups: Any = None) -> list[str]:
     from itertools import islice
 
     from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -59,7 +59,7 @@ def _hydra_sweep(text: str) -> list[str]:
     from hydra.errors import HydraException
 
     try:
-        override = OverridesParser.create().parse_override(f"key={text}")
+        (override,) = OverridesParser.create(groups).parse_overrides([f"{key}={text}"])
         sweep, values = override.value(), override.sweep_string_iterator()
         if isinstance(sweep, RangeSweep) and isinstance(sweep.range(), FloatRange):
             values = _decimal_steps(sweep.start, sweep.stop, sweep.step)
@@ -107,3 +107,32 @@ def _assigned(current: Any, path: list[str], value: Any, above: list[str]) -> An
     else:
         updated[path[0]] = _assigned(updated.get(path[0]), path[1:], value, [*above, path[0]])
     return updated
+
+
+def merged(settings: dict[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge, as in Hydra, but a parameter in a new form replaces the old one."""
+    for key, value in later.items():
+        is_dotted = key.partition(".")[0] in (*ALL_KEYS, "hydra")
+        settings = _merged_at(settings, key.split(".") if is_dotted else [key], value)
+    return settings
+
+
+def _merged_at(settings: dict[str, Any], path: list[str], value: Any) -> dict[str, Any]:
+    old: Any = settings
+    for name in path:
+        old = old.get(name) if isinstance(old, dict) else None
+    if not isinstance(value, dict) or old is None:
+        return dict(_assigned(settings, path, value, []))
+    if path[0] == "parameters" and len(path) == 2:
+        forms, kept = (
+            value.keys() & {"dist", "range", "value"},
+            old if isinstance(old, dict) else {},
+        )
+        merges = "dist" not in forms and forms <= kept.keys() and isinstance(old, dict | list)
+    else:
+        merges = isinstance(old, dict) or path == ["data"]
+    if not merges:
+        return dict(_assigned(settings, path, value, []))
+    for name, inner in value.items():
+        settings = _merged_at(settings, [*path, name], inner)
+    return settings

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from runner.config.files import checked_size, encoding_of
-from runner.errors import InputError
+from runner.errors import InputError, located
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 500_000
@@ -22,6 +22,7 @@ _QUOTED = re.compile(
     r""""[^"\n]*"|(?<=: )'[^'\n]*'|(?:(?<=[:,-] )|(?<=[\[,]))“([^“”"\n]+)”(?= *(?:$|[]},#]))""",
     re.M,
 )
+_TEXT = "tag:yaml.org,2002:str"
 _MISREAD = {ord(each): f"\\u{ord(each):04X}" for each in "“”\xa0"}
 
 
@@ -90,18 +91,31 @@ def parse_yaml(text: str) -> Any:
         raise InputError(f"It is not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def yaml_text(path: Path) -> str:
     checked_size(path, MAX_BYTES)
     content = path.read_bytes()
-    text = content.decode(encoding_of(content, path.name), "replace").replace("\xa0", " ")
-    text = _QUOTED.sub(lambda match: f'"{match[1]}"' if match[1] else match[0], text)
-    try:
-        settings = parse_yaml(text)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    return content.decode(encoding_of(content, path.name), "replace").replace("\xa0", " ")
+
+
+def settings_in(text: str, path: Path, may_be_empty: bool = False) -> dict[str, Any]:
+    with located(str(path)):
+        settings = parse_yaml(
+            _QUOTED.sub(lambda each: f'"{each[1]}"' if each[1] else each[0], text)
+        )
+    if settings is None and may_be_empty:
+        return {}
     if not isinstance(settings, dict):
         raise InputError(f"{path} is not an experiment: expected lines such as 'method: fit'.")
     return settings
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    return settings_in(yaml_text(path), path)
+
+
+def is_of_first_release(text: str) -> bool:
+    """Its run folders' config.yaml had this heading, and `${` there was plain text."""
+    return text.startswith("# Repeat this run with: python -m runner <this file>")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -110,7 +124,7 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         is_plain = text.isprintable() and text == text.translate(_MISREAD)
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if is_plain else '"')
+        return self.represent_scalar(_TEXT, text, None if is_plain else '"')
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -119,3 +133,24 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def dump_yaml(settings: dict[str, Any]) -> str:
     text = yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
     return text.translate(_MISREAD)
+
+
+class _PlainDumper(_Dumper):
+    """Text needs no quotes for looking like a number, as it is read back as typed."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        is_text = kind is yaml.ScalarNode and value not in _NULLS
+        return _TEXT if is_text else str(super().resolve(kind, value, implicit))  # type: ignore[no-untyped-call]
+
+    def represent_text(self, text: Any) -> yaml.ScalarNode:
+        text = str(text).lower() if isinstance(text, bool) else str(text)
+        return self.represent_scalar(_TEXT, text, "|" if "\n" in text else None)
+
+
+for _kind in (str, bool, int, float):
+    _PlainDumper.add_representer(_kind, _PlainDumper.represent_text)
+
+
+def dump_as_typed(settings: Any) -> str:
+    """For a person to read."""
+    return yaml.dump(settings, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True, width=100)

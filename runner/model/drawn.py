@@ -10,11 +10,10 @@ from runner.data.table import Table
 from runner.distributions.distribution import Distribution, bounded, empirical
 from runner.distributions.family import make_distribution
 from runner.distributions.fitting import maximum_likelihood
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.execution.arrays import Array
 from runner.formula.tree import Node, variable
 from runner.formula.user import PythonFunction
-from runner.model.scope import located
 
 
 def score_of(name: str) -> str:

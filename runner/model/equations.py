@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from runner.config.keys.parameters import Parameter
 from runner.data.table import Table
 from runner.dynamics.system import TIME
-from runner.errors import InputError, suggestion
+from runner.errors import InputError, located, suggestion
 from runner.formula.functions import ALIASES, FUNCTIONS
 from runner.formula.parse import SEVERAL, Equation, parse, parse_equation
 from runner.formula.tree import Node, number, substitute, variable, walk
@@ -16,7 +16,7 @@ from runner.formula.user import UserFunction, picked
 from runner.model.drawn import drawn_formula
 from runner.model.labelled import ByLabel, label_settings, one_for_each_label
 from runner.model.library import LIBRARY, MAX_DEGREE, Curve, polynomial
-from runner.model.scope import Scope, located
+from runner.model.scope import Scope
 
 MAX_TERMS = 20_000
 # The model's value, in sigma and weights.

@@ -7,12 +7,11 @@ import numpy as np
 
 from runner.config.keys.experiment import EventSpec
 from runner.dynamics.system import OCCURRENCE, SUBJECT, TIME, Event
-from runner.errors import InputError, suggestion
+from runner.errors import InputError, located, suggestion
 from runner.execution.arrays import Array
 from runner.formula.tree import ZERO, Node, apply, find, number, substitute, variable
 from runner.model.equations import Equations
 from runner.model.rows import Groups, condition_rows
-from runner.model.scope import located
 
 
 class Records(NamedTuple):

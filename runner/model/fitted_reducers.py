@@ -9,11 +9,11 @@ from runner.dynamics.outputs import Outputs
 from runner.dynamics.requests import changing_names
 from runner.dynamics.solver import Dynamics
 from runner.dynamics.system import TIME, System
+from runner.errors import located
 from runner.execution.arrays import Array, Values
 from runner.formula.tree import Node, find, replace, substitute, variable
 from runner.formula.user import PythonFunction
 from runner.model.problem import Problem
-from runner.model.scope import located
 
 # Their derivatives are differences, so the solver's error must lie far below the step.
 _RTOL, _STEP = 1e-10, 1e-4

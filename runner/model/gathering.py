@@ -7,7 +7,7 @@ import numpy as np
 from runner.config.keys.analysis import DataAnalysisSpec
 from runner.data.cells import includes_limit
 from runner.distributions.family import FAMILIES
-from runner.errors import InputError, counted
+from runner.errors import InputError, counted, located
 from runner.execution.arrays import Array
 from runner.formula.calculus import derivative
 from runner.formula.calls import bound
@@ -18,7 +18,6 @@ from runner.model.observations import SIDE, TRIALS, Observations, one_under_anot
 from runner.model.problem import Problem
 from runner.model.responses import responses_of
 from runner.model.rows import Groups, check_sizes, complete_rows, data_columns, groups_of, over_rows
-from runner.model.scope import located
 
 # A share may have been rounded to two decimals, if that still singles out one count.
 _SHARE_ROUNDING, _COUNT_ROUNDING = 0.00501, 0.2

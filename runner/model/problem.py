@@ -10,14 +10,13 @@ from runner.config.keys.parameters import Parameter
 from runner.data.attachment import Attachment
 from runner.data.load import Loaded, load
 from runner.data.table import Table
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.formula.calls import with_user_reducers
 from runner.formula.parse import parse
 from runner.formula.tree import Node
 from runner.formula.user import UserFunction
 from runner.model.equations import Equations, parse_lines
 from runner.model.rows import filtered
-from runner.model.scope import located
 from runner.results.upstream import Supplied
 
 SpecType = TypeVar("SpecType", bound=Spec, covariant=True)

@@ -1,8 +1,7 @@
 """What each name in a formula stands for."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from runner.data.dates import DATE
 from runner.data.table import Table
-from runner.errors import InputError, suggestion
+from runner.errors import InputError, located, suggestion
 from runner.execution.arrays import Array
 from runner.formula.calls import label_test_name, resolve_call
 from runner.formula.parse import parse
@@ -24,21 +23,6 @@ _SIDE_OF = "`side of`"
 def is_side(name: str) -> bool:
     """Whether it is the column that says which readings of another are censored."""
     return name.startswith(_SIDE_OF)
-
-
-@contextmanager
-def located(key: str) -> Iterator[None]:
-    """Start an error with the innermost key that it arose in."""
-    try:
-        yield
-    except _Located:
-        raise
-    except InputError as error:
-        raise _Located(f"{key}: {error}") from None
-
-
-class _Located(InputError):
-    pass
 
 
 class Scope:

@@ -12,7 +12,7 @@ import pandas as pd
 from runner.config.keys.analysis import DataAnalysisSpec
 from runner.config.keys.parameters import Parameter
 from runner.data.table import Table
-from runner.errors import InputError, suggestion
+from runner.errors import InputError, located, suggestion
 from runner.execution.arrays import Array
 from runner.formula.tree import ONE, ZERO, Node, apply, number, substitute
 from runner.model.equations import Equations
@@ -25,7 +25,6 @@ from runner.model.problem import Problem
 from runner.model.quantities import Quantity, quantities
 from runner.model.random_effects import RandomEffects, random_effects
 from runner.model.rows import Groups, groups_of
-from runner.model.scope import located
 
 # With more repeated times than this share, rows are replicates. With fewer rows than the second
 # figure, their dependence cannot be measured.

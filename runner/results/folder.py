@@ -6,9 +6,7 @@ import os
 import platform
 import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
@@ -20,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from runner import __version__
+from runner.config.references import escaped
 from runner.config.yaml_text import dump_yaml
 from runner.data.attachment import Attachment
 from runner.errors import InputError
@@ -29,36 +28,6 @@ from runner.results.csv_files import column_types, csv_bytes
 FORMAT = 1
 _FOLDERS = re.compile(r"""(?<![^\s=,'"\[{])(?:[A-Za-z]:|~)?[/\\](?:[^/\\\n'",=()]*[/\\])+""")
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "matplotlib", "hydra-core")
-
-
-def parent_folder(output_dir: Path, name: str) -> Path:
-    """The one that holds an experiment's versions."""
-    if Path(name).name != name or name == "..":
-        raise InputError(f"name: '{name}' cannot name a folder.")
-    parent = output_dir.expanduser() / name
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=parent).close()
-    except OSError as error:
-        raise InputError(f"output_dir: cannot write in {parent}: {error.strerror}.") from None
-    return parent
-
-
-@contextmanager
-def claimed(output_dir: Path, name: str) -> Iterator[Path]:
-    """A new version folder. mkdir either creates it or fails, so no two runs get the same one."""
-    parent = parent_folder(output_dir, name)
-    taken = [int(each.name[1:]) for each in parent.iterdir() if re.fullmatch(r"v\d+", each.name)]
-    for number in count(max(taken, default=0) + 1):
-        with suppress(FileExistsError):
-            (folder := parent / f"v{number:03}").mkdir()
-            break
-    try:
-        yield folder
-    except BaseException:
-        with suppress(OSError):
-            folder.rmdir()  # only if nothing was written
-        raise
 
 
 @cache
@@ -140,8 +109,9 @@ def keep_input(folder: Path, attachment: Attachment) -> dict[str, Any]:
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
-    heading = "# Repeat this run with: python -m runner <this file>\n"
-    (folder / "config.yaml").write_text(heading + dump_yaml(config), encoding="utf-8")
+    heading = "# To repeat this run: python -m runner <this file>\n"
+    text = {key: each if key == "hydra" else escaped(each, key) for key, each in config.items()}
+    (folder / "config.yaml").write_text(heading + dump_yaml(text), encoding="utf-8")
 
 
 def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:

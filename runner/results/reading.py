@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from runner.config.references import unescaped
+from runner.config.yaml_text import is_of_first_release
 from runner.data.attachment import MAX_HELD_BYTES, Attachment
 from runner.errors import InputError
 from runner.results.charts import Chart, Layer, Panel
@@ -103,7 +105,9 @@ def read_run(folder: Path) -> Record:
             Path(name).name: read_table(folder / f"{Path(name).name}.csv", types)
             for name, types in manifest["tables"].items()
         }
-        config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+        text = (folder / "config.yaml").read_text(encoding="utf-8")
+        config = yaml.safe_load(text)
+        config = config if is_of_first_release(text) else unescaped(config)
         charts = json.loads((folder / "figures" / "charts.json").read_text(encoding="utf-8"))
         estimates = tables.pop("estimates")
         _check_contents(config, estimates)

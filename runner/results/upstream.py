@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from runner.config.experiment import Draft, read_draft
+from runner.config.draft import Draft, read_draft
 from runner.config.keys.data import DataSpec
 from runner.data.attachment import Attachment
 from runner.data.load import load

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype
 
-from runner.config.experiment import Draft, read_draft
+from runner.config.draft import Draft, read_draft
 from runner.errors import InputError
 from runner.results.folder import checksum, versions
 from runner.results.reading import damage_in, read_manifest, read_run

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from hydra.errors import HydraException
 
 from runner.config.bundled import CONF
 from runner.config.functions import load_functions
+from runner.config.hydra_private import multirun
 from runner.errors import InputError
 from runner.execution import Progress, cut
 from runner.report.publish import write_run
@@ -66,10 +68,12 @@ class JobRunner:
     def __call__(self, config: Any) -> None:
         self.run([config.job])
 
-    def launch(self, numbers: Sequence[int], hydra_overrides: Sequence[str]) -> list[str]:
+    def launch(
+        self, numbers: Sequence[int], hydra_overrides: Sequence[str], batch_size: int | None = None
+    ) -> list[str]:
         """Hand the jobs to one of Hydra's launchers. Returns what went wrong with it."""
         faults = []
-        for batch in cut(len(numbers), _LARGEST_ARRAY):
+        for batch in cut(len(numbers), batch_size or _LARGEST_ARRAY):
             try:
                 self._launch(numbers[batch.span], hydra_overrides)
             except InputError:
@@ -83,12 +87,6 @@ class JobRunner:
         return faults
 
     def _launch(self, numbers: Sequence[int], hydra_overrides: Sequence[str]) -> None:
-        from hydra._internal.hydra import Hydra
-        from hydra._internal.utils import create_config_search_path
-        from hydra.core.global_hydra import GlobalHydra
-        from hydra.errors import HydraException
-
-        hydra = Hydra.create_main_hydra2("sweep", create_config_search_path(str(CONF)))
         overrides = [
             *hydra_overrides,
             f"hydra.sweep.dir={SCRATCH}",
@@ -97,14 +95,12 @@ class JobRunner:
         try:
             # From inside the folder, so that no part of its path is read as a pattern.
             with chdir(self.folder):
-                hydra.multirun("launch", self, overrides, with_log_configuration=False)
+                multirun(CONF, "launch", self, overrides)
         except HydraException as error:
             raise InputError(
                 f"{str(error).splitlines()[0]} The joblib and submitit launchers come with the "
                 "extras of those names."
             ) from None
-        finally:
-            GlobalHydra.instance().clear()
 
 
 def job_status(folder: Path) -> tuple[str, str]:

@@ -7,14 +7,11 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from runner.config.experiment import Draft, read_draft
+from runner.config.draft import Draft, read_draft
 from runner.config.keys.experiment import Placement
 from runner.config.overrides import MAX_JOBS
 from runner.errors import InputError
 from runner.job import Functions, Job, prepare
-
-# Swept like a key, but it chooses the file that the other keys change.
-EXPERIMENT = "experiment"
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Plan:
         for key, values in self.swept.items():
             if not values:
                 raise InputError(f"{key}: the sweep has no values.")
-            if key in ("name", *Placement.model_fields):
+            if key.partition(".")[0] in ("name", "hydra", *Placement.model_fields):
                 raise InputError(f"{key} changes no result, so it cannot be swept.")
 
     @classmethod
@@ -44,11 +41,7 @@ class Plan:
         ]
 
     def prepare(self, values: Mapping[str, Any], functions: Functions) -> Job:
-        overrides, draft = {**self.fixed, **values}, self.draft
-        if EXPERIMENT in overrides:
-            overrides = {k: v for k, v in draft.settings.items() if k != "name"} | overrides
-            draft = read_draft(str(overrides.pop(EXPERIMENT)))
-        return prepare(draft, overrides, functions)
+        return prepare(self.draft, {**self.fixed, **values}, functions)
 
     def first_valid_job(self, functions: Functions) -> Job:
         """If every job is refused, the fault is in the experiment and not in a swept value."""

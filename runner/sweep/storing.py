@@ -3,16 +3,15 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runner.config.experiment import paths_in
+from runner.config.draft import VARIANTS
 from runner.config.keys.data import DataSpec
-from runner.config.keys.experiment import Placement
-from runner.config.overrides import overridden
+from runner.config.paths import paths_in
 from runner.config.yaml_text import dump_yaml
 from runner.data.attachment import Attachment
 from runner.data.cells import EITHER
@@ -21,8 +20,10 @@ from runner.data.load import Loaded
 from runner.data.names import name_key
 from runner.errors import InputError
 from runner.job import Functions, Job
-from runner.results.folder import claimed, keep_input, parent_folder, write_config
-from runner.sweep.plan import EXPERIMENT, Plan
+from runner.results.destination import Destination
+from runner.results.folder import keep_input, write_config
+from runner.sweep.plan import Plan
+from runner.sweep.variants import Variant, settled
 
 _TRIED_JOBS = 5
 
@@ -31,11 +32,13 @@ def _is_input(key: str) -> bool:
     return key.partition(".")[0] in ("data", "draws_from")
 
 
-def _one_job_for_each_input(plan: Plan, functions: Functions) -> Iterator[Job | None]:
-    """None for one that cannot be prepared."""
+def _one_job_for_each_input(
+    plan: Plan, keys: Collection[str], functions: Functions
+) -> Iterator[Job | None]:
+    """None for one that cannot be prepared. `keys` are the swept ones that change an input."""
     alike: dict[str, list[dict[str, Any]]] = {}
     for values in plan.jobs:
-        alike.setdefault(str([v for key, v in values.items() if _is_input(key)]), []).append(values)
+        alike.setdefault(str([v for key, v in values.items() if key in keys]), []).append(values)
     for jobs in alike.values():
         for values in jobs[:: -(-len(jobs) // _TRIED_JOBS)]:
             with suppress(InputError):
@@ -88,17 +91,20 @@ class _Inputs:
             self.paths.setdefault(spec.map, Path(spec.map).name)
 
     def keep_all(
-        self, plan: Plan, settings: dict[str, Any], functions: Functions
+        self, plan: Plan, settings: dict[str, Any], variants: list[Variant], functions: Functions
     ) -> dict[str, Any]:
         """Returns the settings that read the copies."""
-        text = "\n".join(_texts_in([settings, list(plan.swept.values())]))
-        is_data_swept = any(key.partition(".")[0] == "data" for key in plan.swept)
+        text = "\n".join(_texts_in([settings, [*plan.swept.values()], [v.then for v in variants]]))
+        changed = {*plan.swept, *(key for each in variants for key in each.then)}
+        keys = {key for key in plan.swept if _is_input(key)}
+        keys |= {key for when, then in variants if any(map(_is_input, then)) for key in when}
+        is_data_swept = any(key.partition(".")[0] == "data" for key in changed)
         is_layout_swept = any(key.removeprefix("data.") in LAYOUT_KEYS for key in plan.swept)
         # No one copy could serve both ways of keeping, or show why a layout fails.
         stays = "data.keep" in plan.swept or (
-            is_layout_swept and None in _one_job_for_each_input(plan, functions)
+            is_layout_swept and None in _one_job_for_each_input(plan, keys, functions)
         )
-        for job in filter(None, _one_job_for_each_input(plan, functions)):
+        for job in filter(None, _one_job_for_each_input(plan, keys, functions)):
             spec, loaded, supplied = job.problem.spec, job.problem.loaded, job.problem.supplied
             if supplied:
                 self.keep(getattr(spec, "draws_from", ""), supplied.attachment)
@@ -125,31 +131,26 @@ class _Inputs:
 
 
 def _write_plan(plan: Plan, folder: Path, functions: Functions) -> None:
-    settings, inputs = dict(plan.draft.settings), _Inputs(folder)
-    if EXPERIMENT in plan.swept:
-        settings |= plan.fixed
-    else:
-        for key, value in plan.fixed.items():
-            settings = overridden(settings, key, value)
-        settings = inputs.keep_all(plan, settings, functions)
-    settings = {
-        key: paths_in(key, value, inputs.path)
-        for key, value in settings.items()
-        if key not in ("hydra", *Placement.model_fields)
-    }
+    (settings, variants), inputs = settled(plan), _Inputs(folder)
+
+    def kept(entries: dict[str, Any]) -> dict[str, Any]:
+        return {key: paths_in(key, value, inputs.path) for key, value in entries.items()}
+
+    config = kept(inputs.keep_all(plan, settings, variants, functions))
+    if variants:
+        config[VARIANTS] = [{"when": kept(when), "then": kept(then)} for when, then in variants]
     params = {
         key: [paths_in(key, each, inputs.path) for each in values]
         for key, values in plan.swept.items()
     }
-    write_config(folder, settings | {"hydra": {"sweeper": {"params": params}}})
+    write_config(folder, config | {"hydra": {"sweeper": {"params": params}}})
 
 
-def store(plan: Plan, output_dir: Path, functions: Functions) -> Path:
+def store(plan: Plan, destination: Destination, functions: Functions) -> Path:
     """The version folder appears with its plan already in it, so it can always be resumed."""
-    name = plan.fixed["name"]
-    with tempfile.TemporaryDirectory(prefix=".", dir=parent_folder(output_dir, name)) as staging:
+    with tempfile.TemporaryDirectory(prefix=".", dir=destination.parent()) as staging:
         _write_plan(plan, Path(staging), functions)
-        with claimed(output_dir, name) as folder:
+        with destination.claimed() as folder:
             for path in sorted(Path(staging).iterdir(), reverse=True):  # config.yaml last
-                path.rename(folder / path.name)
+                path.replace(folder / path.name)
     return folder

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from runner.config.keys.values import to_level
+from runner.config.references import unescaped
 from runner.report.page import MOST_ROWS, render
 from runner.report.publish import write_exports, write_figures, write_page
 from runner.report.tables import Shown, shown_estimates
@@ -79,7 +80,7 @@ def collect(folder: Path, plan: Plan) -> Summary:
 
 def publish_sweep(folder: Path, formats: Sequence[str]) -> Summary:
     plan = Plan.stored_in(folder, {})
-    summary, settings = collect(folder, plan), plan.draft.settings
+    summary, settings = collect(folder, plan), unescaped(plan.draft.settings)
     write_tables(folder, {"summary": summary.table})
     charts = sweep_charts(summary.table, summary.keys)
     write_charts(folder, charts)

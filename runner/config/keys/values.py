@@ -28,8 +28,8 @@ def to_bound(value: Any) -> float:
         hint = ""
         if re.fullmatch(r"[-+\d., ]+", text) and re.search("[, ]", text):
             hint = " Write it with a decimal point and no thousands separator."
-        elif "${" in text:
-            hint = " An experiment file is plain data, so ${...} is not expanded."
+        elif text == "???":
+            hint = " It must be given, on the command line or in another file."
         raise ValueError(f"expected a number, not {_shown(value)}.{hint}")
     return result
 

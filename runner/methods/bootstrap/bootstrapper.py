@@ -11,7 +11,7 @@ import pandas as pd
 
 from runner.config.keys.bootstrap import BootstrapSpec
 from runner.config.keys.values import unknown_choice
-from runner.errors import InputError, SettingError
+from runner.errors import InputError, SettingError, located
 from runner.execution import Executor
 from runner.inference import checks
 from runner.inference.analysis import Profiles, analyse, check_joint_size, rows_for
@@ -33,7 +33,6 @@ from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.schemes import SCHEMES
 from runner.methods.bootstrap.subjects import bootstrap_subjects, check_settings
 from runner.model.problem import Problem
-from runner.model.scope import located
 from runner.model.statistical import StatisticalModel, compile_model
 from runner.optimize.fit import fit_model
 from runner.optimize.solve import SearchSettings

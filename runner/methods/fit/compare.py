@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from runner.config.keys.fit import Alternative, FitSpec
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.inference import checks
 from runner.inference.analysis import Analysis
 from runner.inference.comparison import MAIN, SEPARATE
 from runner.model.equations import Equations
 from runner.model.problem import Problem
-from runner.model.scope import located
 from runner.model.statistical import StatisticalModel, compile_model
 
 

@@ -12,6 +12,7 @@ from runner.data.table import Table
 from runner.distributions.distribution import Distribution, empirical
 from runner.distributions.family import make_distribution
 from runner.distributions.fitting import maximum_likelihood
+from runner.errors import located
 from runner.execution import generator
 from runner.execution.arrays import Array
 from runner.methods.simulate.copula import correlation_of, square_root
@@ -25,7 +26,6 @@ from runner.model.drawn import (
     score_of,
     stated_law,
 )
-from runner.model.scope import located
 
 Draws = dict[str, Array]
 # The dimension that picks a row of the supplied draws.

@@ -12,7 +12,7 @@ from runner.config.keys.parameters import Parameter
 from runner.config.keys.simulate import SimulateSpec
 from runner.dynamics.requests import changing_names
 from runner.dynamics.system import TIME, System
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.execution.arrays import Array
 from runner.formula.calls import unreduced_names
 from runner.formula.reducers import ALL_ROWS, TIME_REDUCERS
@@ -20,7 +20,6 @@ from runner.formula.tree import Node, find, variable
 from runner.methods.simulate.timing import dynamics_of
 from runner.model.forcing import RESAMPLED
 from runner.model.problem import Problem, equations_of
-from runner.model.scope import located
 from runner.model.statistic import as_mean
 
 

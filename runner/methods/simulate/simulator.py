@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from runner.config.keys.simulate import SimulateSpec
-from runner.errors import InputError, counted, suggestion
+from runner.errors import InputError, counted, located, suggestion
 from runner.execution import Executor
 from runner.execution.arrays import Array
 from runner.inference import checks
@@ -23,7 +23,6 @@ from runner.methods.simulate.sensitivity import Sensitivity
 from runner.methods.simulate.simulation import Simulation, run_simulations
 from runner.methods.simulate.spread import input_table, output_spread
 from runner.model.problem import Problem
-from runner.model.scope import located
 from runner.results.checklist import Check
 from runner.results.findings import Estimate, Findings
 from runner.results.rows import EstimateRows

@@ -10,7 +10,7 @@ from runner.dynamics.solver import Dynamics
 from runner.dynamics.sources import Redrawn, Source
 from runner.dynamics.system import TIME, System
 from runner.dynamics.timeline import MAX_STOPS
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.formula.tree import Node, find, walk
 from runner.formula.user import RNG_KEY
 from runner.methods.simulate.copula import correlation_of, square_root
@@ -19,7 +19,6 @@ from runner.model.equations import Equations
 from runner.model.events import Records, events_of
 from runner.model.forcing import resampled, series_of
 from runner.model.problem import Problem
-from runner.model.scope import located
 
 
 def _redrawn(problem: Problem[SimulateSpec], start: float, end: float) -> list[Source]:

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - variable
+  - _self_
+
+parameters:
+  u: {median: 0.5}
