@@ -19,6 +19,7 @@ from runner.execution.blas import one_blas_thread
 from runner.execution.cluster import on_cluster
 from runner.model.problem import Problem, build_problem
 from runner.results.findings import Findings
+from runner.results.groups import groups_table
 from runner.results.record import Record
 from runner.results.upstream import Supplied, supplied_draws
 
@@ -52,6 +53,9 @@ class Job:
                 findings = self.method.run(executor)
         except InputError as error:
             raise InputError(f"{self.origin}{error}") from error.__cause__
+        if getattr(self.problem.spec, "group", None):
+            by_group = groups_table(findings.estimates)
+            findings.tables |= {} if by_group is None else {"groups": by_group}
         table = self.problem.equations.scope.table
         findings.notes[:0] = [*self.notes, *(table.notes if table is not None else ())]
         provenance = {

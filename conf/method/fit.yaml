@@ -11,3 +11,4 @@ search_error: dimension
 reference: null
 compare: {}
 unknowns: {}
+unknown_rows: null

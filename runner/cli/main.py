@@ -20,7 +20,7 @@ Usage (`mc-runner` is the same as `python -m runner`):
   python -m runner study.yaml site=urban        choose site/urban.yaml, beside the file
 
   python -m runner list                         experiments, models, distributions, functions
-  python -m runner new data.csv [method=fit]    write a starting file for your data
+  python -m runner new data.csv [y=.. x=..]     write a starting file for your data
   python -m runner verify DIR                   run a saved folder again and compare
   python -m runner report DIR                   redraw its figures and report
   python -m runner resume DIR                   run the missing jobs of a sweep

@@ -57,6 +57,7 @@ def json_schema() -> dict[str, Any]:
         properties[key]["anyOf"].append({"type": ["array", "string", "number"]})
     properties["statistics"]["anyOf"].append({"type": "object"})  # null removes an included one
     properties["scenarios"] = {"type": ["object", "null"]}
+    properties["unknown_rows"]["anyOf"].append({"type": "string"})
     properties["nested"]["anyOf"].append({"type": "boolean"})
     for key, names in (("scheme", ["auto", *SCHEMES]), ("likelihood", likelihood_names())):
         properties[key]["anyOf"][0] = {"enum": names, "type": "string"}

@@ -16,7 +16,7 @@ from runner.errors import suggestion
 _HARMLESS_KEYS = (
     *("polish", "rounds", "search_error", "search_N", "interval", "check_coverage", "noise"),
     *("reference", "compare", "unknowns", "statistics", "sensitivity", "ecx", "bmd"),
-    *("absolute_response", "sampler", "precision", "max_N", "rtol", "uncertain"),
+    *("absolute_response", "sampler", "precision", "max_N", "rtol", "uncertain", "unknown_rows"),
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache, reduce
 
-from runner.errors import InputError, counted, suggestion
+from runner.errors import InputError, counted, nearest_choice, suggestion
 from runner.formula.functions import ALIASES, FUNCTIONS, TESTS
 from runner.formula.parse import parse
 from runner.formula.reducers import ALL_ROWS, REDUCERS, TIME_REDUCERS, Primitive, UserReducer
@@ -29,10 +29,11 @@ def resolve_call(call: Node, user_functions: Mapping[str, UserFunction]) -> Node
     if name in REDUCERS and set(keywords) <= {"where"}:
         return _reducer(name, args, keywords.get("where", ALL_ROWS))
     if name not in (*FUNCTIONS, *REDUCERS, *TIME_REDUCERS, *user_functions):
-        raise InputError(
-            f"'{call.value}' is not a function. For a product, write {call.value}*(...). "
-            + suggestion(call.value, [*function_names(), *user_functions], "functions")
-        )
+        known = [*function_names(), *user_functions]
+        could_be_a_product = len(args) == 1 and not (keywords or nearest_choice(call.value, known))
+        product = f"If it is a factor, write {call.value}*(...). " if could_be_a_product else ""
+        hint = suggestion(call.value, known, "functions")
+        raise InputError(f"'{call.value}' is not a function. {product}{hint}")
     if keywords:
         raise InputError(f"{name}() does not take the named argument '{next(iter(keywords))}'.")
     _check_arity(

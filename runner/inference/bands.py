@@ -82,7 +82,7 @@ class Bands:
         )
         return scatter.take(self.curves).mean(variances) if scatter else variances
 
-    def errors(self, x: Array, readings: int) -> tuple[Error, Error]:
+    def errors(self, x: Array, readings: Values) -> tuple[Error, Error]:
         """Of the curve, and of the mean of this many new readings about it."""
         uncertainty, noise = self.analysis.uncertainty, self.view.model.noise
         gradient = self.view.along(self.analysis.fit.curves.form, self.lines, x).jacobian(
@@ -95,7 +95,7 @@ class Bands:
             gradient, self.curves, added
         )
 
-    def at(self, x: Array, readings: int = 1) -> Band:
+    def at(self, x: Array, readings: Values = 1) -> Band:
         """On the response's own scale. The prediction band is for the mean of some new readings."""
         noise, mu = self.view.model.noise, self.fitted(x)
         usable = np.where(self.analysis.usable[self.curves], _SIDES, np.nan)

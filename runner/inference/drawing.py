@@ -1,22 +1,29 @@
 """The figures of data and fitted curves."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from runner.execution import cut
 from runner.execution.arrays import Array
-from runner.formula.tree import ONE
+from runner.formula.tree import ONE, variable
 from runner.inference.analysis import Analysis
 from runner.inference.view import MOST_LINES, Band, CurveView
 from runner.model.observations import SIDE
 from runner.optimize.fit import fitted_rows
-from runner.results.charts import Chart, Kind, Layer, Panel, thinned
+from runner.results.charts import Chart, Kind, Layer, Panel, Role, scattered
 
 _PAGE = 24
-_MOST_OVERLAID = 6
+_MOST_OVERLAID, _MOST_MEANS = 6, 40
+_KEYS = {"means": " Bars are means ± SE.", "marks": " A diamond marks the EC50."}
+
+
+def _key_to(layers: list[Layer]) -> str:
+    return "".join(
+        text for kind, text in _KEYS.items() if any(each.kind == kind for each in layers)
+    )
 
 
 def _weighted_residuals(analysis: Analysis, fitted: Array) -> Array:
@@ -31,12 +38,17 @@ def _weighted_residuals(analysis: Analysis, fitted: Array) -> Array:
     return np.where(sides == 0, residuals * scoring.root_weight, censored)
 
 
+def response_label(view: CurveView, name: str) -> str:
+    return f"{name} / {view.spec.trials} (share)" if view.model.data.is_counted else name
+
+
 def curve_charts(
     view: CurveView,
     bands: dict[int, Band],
     analyses: Sequence[Analysis],
     outlier: Array | None = None,
     fitted: Array | None = None,
+    readings: Mapping[int, Layer] | None = None,
 ) -> list[Chart]:
     """`bands` are by line. `fitted` is by row, on the scale fitted, if it is not the best fit's."""
     model = view.model
@@ -46,7 +58,26 @@ def curve_charts(
         (each.fit.groups, _weighted_residuals(each, fitted[each.uncertainty.rows]))
         for each in analyses
     )
-    return Drawing(view, bands, model.noise.to_response_scale(fitted), residuals, outlier).charts()
+    on_scale, marks = model.noise.to_response_scale(fitted), _potencies(view, analyses)
+    return Drawing(view, bands, on_scale, residuals, outlier, marks, readings or {}).charts()
+
+
+def _potencies(view: CurveView, analyses: Sequence[Analysis]) -> dict[int, float]:
+    """By group: where on the x axis a library curve's EC50 lies."""
+    use, found = view.model.equations.whole_curve, dict[int, float]()
+    doses = use and use.curve.dose_response
+    if not (use and doses and use.argument is variable(view.predictor or "")):
+        return found
+    for analysis in analyses:
+        for each in analysis.inferences:
+            if each.quantity.name == "ec50":
+                x = (
+                    each.estimate.estimate
+                    if doses.dose == "x"
+                    else np.log10(each.estimate.estimate)
+                )
+                found |= dict(zip(analysis.fit.groups.tolist(), x.tolist(), strict=True))
+    return found
 
 
 @dataclass(frozen=True)
@@ -56,6 +87,9 @@ class Drawing:
     fitted: Array
     residuals: Array
     outlier: Array
+    # By group: the EC50's place on the x axis, and the unknowns that were read off the curve.
+    potencies: Mapping[int, float] = field(default_factory=dict)
+    readings: Mapping[int, Layer] = field(default_factory=dict)
 
     @property
     def x(self) -> Array:
@@ -68,6 +102,9 @@ class Drawing:
     @cached_property
     def _limits(self) -> tuple[float, float]:
         low, high = self.view.model.data.y.min(), self.view.model.data.y.max()
+        if self.view.spec.plot.log_y and high > 0:
+            y = self.view.model.data.y
+            return y[y > 0].min() / 10, 10 * high
         return low - (high - low) / 2, high + (high - low) / 2
 
     def _rows(self, group: int) -> Array:
@@ -84,19 +121,23 @@ class Drawing:
         ]
         view, data = self.view, self.view.model.data
         response = ", ".join(each.label for each in data.responses)
-        if data.is_counted:
-            response = f"{response}, as a share"
+        response = response_label(view, response)
         x_label = view.spec.plot.x_label or view.column or f"Fitted {response}"
+        log_y = view.spec.plot.log_y and not y_label
         return Panel(
-            x_label, y_label or view.spec.plot.y_label or response, layers, title, view.log_x
+            x_label, y_label or view.spec.plot.y_label or response, layers, title, view.log_x, log_y
         )
 
     def _points(self, rows: Array, y: Array, named: bool) -> list[Layer]:
-        x, flagged, rows = self.x, rows[self.outlier[rows]][:200], rows[thinned(len(rows))]
+        x, flagged, rows = self.x, rows[self.outlier[rows]][:200], rows[scattered(len(rows))]
         layers = [Layer("points", x[rows], y[rows])]
         if self.view.colors:
             codes, labels = self.view.colors
-            names = labels if named and len(labels) <= MOST_LINES else [""] * MOST_LINES
+            names = (
+                labels
+                if (named or self.view.line_kinds) and len(labels) <= MOST_LINES
+                else [""] * MOST_LINES
+            )
             keys = np.where(codes[rows] < 0, -1, codes[rows] % MOST_LINES)
             layers = [
                 Layer(
@@ -121,29 +162,54 @@ class Drawing:
     def _bands_of(self, group: int) -> list[Band]:
         return [self.bands[line] for line in self.view.drawn_lines(group) if line in self.bands]
 
+    def _means(self, group: int, role: Role, named: bool) -> list[Layer]:
+        """Of replicates, unless colours or limits say that the rows at one x are not alike."""
+        data, rows = self.view.model.data, self._rows(group)
+        if self.view.x is None or self.view.colors or SIDE.value in data.columns:
+            return []
+        x, place, counts = np.unique(self.x[rows], return_inverse=True, return_counts=True)
+        if not 1 < len(x) <= _MOST_MEANS or np.median(counts) < 2:
+            return []
+        means = np.bincount(place, data.y[rows]) / counts
+        squares = np.bincount(place, (data.y[rows] - means[place]) ** 2)
+        errors = np.sqrt(squares / np.maximum(counts - 1, 1) / counts)
+        return [Layer("means", x, means, errors, "Mean ± SE" if named else "", role)]
+
+    def _marks(self, group: int, role: Role, named: bool) -> list[Layer]:
+        layers, x = self._means(group, role, named), self.potencies.get(group, np.nan)
+        for band in self._bands_of(group)[:1]:
+            if band.x[0] <= x <= band.x[-1]:
+                y = np.interp(x, band.x, band.fitted)
+                layers.append(Layer("marks", [x], [y], label="EC50" if named else "", role=role))
+        return layers + ([self.readings[group]] if group in self.readings else [])
+
+    def _line_style(self, line: int, named: bool) -> tuple[str, Role]:
+        """One of several lines has its rows' colour or, if those have other colours, a label."""
+        kinds = self.view.line_kinds
+        if kinds is None:
+            return "Fit" if named else "", "result"
+        code = int(kinds[0][self.view.first_rows[line]])
+        is_keyed = self.view.colors is kinds
+        return "" if is_keyed else str(kinds[1][code]), code % MOST_LINES
+
     def _curve(self, group: int, named: bool) -> list[Layer]:
         layers = []
-        for band in self._bands_of(group):
+        for line in (each for each in self.view.drawn_lines(group) if each in self.bands):
+            band, (label, role) = self.bands[line], self._line_style(line, named)
+            is_alone = named and role == "result"
             layers += [
-                Layer(
-                    "band",
-                    band.x,
-                    band.ci_low,
-                    band.ci_high,
-                    f"{self.level} band" if named else "",
-                    "result",
-                ),
-                Layer("line", band.x, band.fitted, label="Fit" if named else "", role="result"),
+                Layer("band", band.x, *band[2:4], f"{self.level} band" if is_alone else "", role),
+                Layer("line", band.x, band.fitted, label=label, role=role),
             ]
-            if named and np.isfinite(band.prediction_low).any():
+            if is_alone and np.isfinite(band.prediction_low).any():
                 layers += [
                     Layer("line", band.x, y, label=f"{self.level} prediction", role="reference")
                     for y in band[-2:]
                 ]
         if layers:
-            return layers
+            return layers + self._marks(group, "result", named)
         rows = self._rows(group)
-        rows = rows[np.argsort(self.x[rows])][thinned(len(rows))]
+        rows = rows[np.argsort(self.x[rows])][scattered(len(rows))]
         kind: Kind = "line" if self.view.x is None else "points"
         return [
             Layer(
@@ -154,12 +220,17 @@ class Drawing:
     def _overlaid(self) -> Chart:
         data, layers = self.view.model.data, []
         for group, label in enumerate(data.groups.labels):
-            rows = self._rows(group)[thinned(data.sizes[group])]
+            rows = self._rows(group)[scattered(data.sizes[group])]
             for band in self._bands_of(group):
                 layers.append(Layer("band", band.x, band.ci_low, band.ci_high, role=group))
                 layers.append(Layer("line", band.x, band.fitted, role=group))
             layers.append(Layer("points", self.x[rows], data.y[rows], label=label, role=group))
-        return Chart("fit", f"The fitted curves, with {self.level} bands.", [self._panel(layers)])
+            layers += self._marks(group, group, named=False)
+        return Chart(
+            "fit",
+            f"The fitted curves, with {self.level} bands.{_key_to(layers)}",
+            [self._panel(layers)],
+        )
 
     def _pages(self) -> list[Chart]:
         data, pages = self.view.model.data, []
@@ -173,7 +244,7 @@ class Drawing:
             ]
             caption = (
                 f"Curves {page.start + 1} to {page.start + page.size} of {len(labels):,}, with "
-                f"{self.level} bands."
+                f"{self.level} bands.{_key_to([each for panel in panels for each in panel.layers])}"
             )
             pages.append(Chart(f"curves_{page.number + 1:02}", caption, panels, share_y=True))
         return pages

@@ -18,6 +18,9 @@ from runner.optimize.curves import Curves
 from runner.optimize.separable import SeparableModel
 
 MOST_LINES = 12
+_CYCLIC = frozenset(["sin", "cos", "tan", "mod", "floor"])
+# Points along a curve: for one that may turn between readings, and for any other.
+_POINTS_PER_ROW, _LEAST_WHERE_ABRUPT, _MOST_FOR_CYCLES, _MOST_POINTS = 4, 360, 6000, 480
 
 
 class Band(NamedTuple):
@@ -164,6 +167,8 @@ class CurveView:
         )
         name = next(filter(None, named), None)
         data = self.model.data
+        if self.line_kinds and not self.spec.plot.color:
+            return self.line_kinds
         if len(data.responses) > 1:
             return data.response_codes, np.array([each.label for each in data.responses])
         if not name:
@@ -171,13 +176,53 @@ class CurveView:
         groups = groups_of(self.model.table, [name], "plot.color")
         return groups.codes[self.model.data.positions], groups.labels
 
+    @cached_property
+    def _points_needed(self) -> int:
+        data, rows = self.model.data, int(self.model.data.sizes.max())
+        if data.predicted.ops & _CYCLIC:
+            return int(np.clip(_POINTS_PER_ROW * rows, _LEAST_WHERE_ABRUPT, _MOST_FOR_CYCLES))
+        if self.spec.events:
+            return _MOST_POINTS
+        return min(rows * (_POINTS_PER_ROW if self.model.equations.ode.rates else 1), _MOST_POINTS)
+
+    @cached_property
+    def line_kinds(self) -> tuple[Array, Array] | None:
+        """If a group has several lines: a code for each row, and a label for each code."""
+        data = self.model.data
+        if not self._lines or np.bincount(self.line_groups).max() == 1:
+            return None
+        line, rows = self._lines
+        others = [name for name in self._varying if name not in (self.predictor, RESPONSE.value)]
+        parts = [
+            [
+                f"{key.removeprefix('at.')} = "
+                f"{each if isinstance(each, str) else format(each, 'g')}"
+                for each in values
+            ]
+            for key, values in self._settings(others, rows).items()
+            if not is_internal(key.removeprefix("at."))
+        ]
+        if len(data.responses) > 1:
+            parts.insert(0, [data.responses[code].label for code in data.response_codes[rows]])
+        if not parts:
+            return None
+        codes, labels = pd.factorize(
+            np.array([", ".join(each) for each in zip(*parts, strict=True)])
+        )
+        return codes[line], labels
+
     def grid(self, lines: Array, points: int = 120) -> Array:
-        """Places along each line's range of the predictor."""
+        """At least so many places along each line's range of the predictor."""
         low, high, lowest_positive = self._extents[:, lines]
-        ode = self.model.equations.ode
+        ode, points = self.model.equations.ode, max(points, self._points_needed)
         if ode.is_recurrence and self._chosen == self.model.table.find(str(self.spec.time)):
             count = min(points, int(np.max(high - low, initial=0)) + 1)
             return ode.start + np.rint(np.linspace(low, high, count) - ode.start)
+        if points == _MOST_FOR_CYCLES and not self.log_x:
+            # Uneven places cannot beat against a cycle that is too fast even for these.
+            shares = np.linspace(0, 1, points)
+            shares[1:-1] += np.random.default_rng(0).uniform(-0.49, 0.49, points - 2) / points
+            return low + shares[:, None] * (high - low)
         if not self.log_x:
             return np.linspace(low, high, points)
         lowest = np.nan_to_num(lowest_positive, nan=1.0)

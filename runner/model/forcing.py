@@ -86,10 +86,14 @@ def series_of(
     if forcing.resample:
         start, end = times[0], last
     if times[0] > start or last < end - 1e-9 * (end - start):
+        advice = "End time earlier, or extend the table."
+        if times[0] > start:
+            advice = f"It starts at its initial values: give those as in C({times[0]:g}) = ..."
+        elif not held and 2 * times[-1] - times[-2] >= end:
+            advice = "If each value holds for its whole period, set forcing.interpolation to step."
         raise InputError(
             f"forcing: '{column}' is known from {times[0]:g} to {last:g}, but the ODE runs from "
-            f"{start:g} to {end:g}. If each value holds for its whole period, set "
-            "forcing.interpolation to step."
+            f"{start:g} to {end:g}. {advice}"
         )
     scope.forcing_gaps[column] = _gaps(table, column, times, start, end)
     return Forcing(column, times, values[known][first], held)

@@ -18,6 +18,7 @@ from runner.model.observations import SIDE, TRIALS, Observations, one_under_anot
 from runner.model.problem import Problem
 from runner.model.responses import responses_of
 from runner.model.rows import Groups, check_sizes, complete_rows, data_columns, groups_of, over_rows
+from runner.model.unknown_rows import Samples
 
 # A share may have been rounded to two decimals, if that still singles out one count.
 _SHARE_ROUNDING, _COUNT_ROUNDING = 0.00501, 0.2
@@ -102,7 +103,16 @@ class _Gathering:
         if self.spec.normalize:
             columns, plates = self._normalized(columns)
         samples = ~plates.is_control if plates else None
-        kept, notes = complete_rows(self.table, columns, [groups, *labelled_by], samples)
+        among, unknowns = (
+            np.ones(len(self.table), bool) if samples is None else samples.copy(),
+            None,
+        )
+        if rows := getattr(self.spec, "unknown_rows", None):
+            unknowns = Samples.of(
+                rows, self.scope, self.response, columns, among & (groups.codes >= 0)
+            )
+            among[unknowns.positions] = False
+        kept, notes = complete_rows(self.table, columns, [groups, *labelled_by], among)
         if samples is not None:
             groups = groups.among(samples)
             notes.append(
@@ -154,6 +164,7 @@ class _Gathering:
             groups=groups,
             positions=positions,
             controls=_controls(plates, observed, columns, positions) if plates else None,
+            unknowns=unknowns,
             notes=notes,
         )
 

@@ -15,6 +15,7 @@ from runner.formula.tree import Node, apply, variable
 from runner.model.controls import Controls
 from runner.model.equations import Response
 from runner.model.rows import Groups
+from runner.model.unknown_rows import Samples
 
 # Columns that the model adds: the number of each row's response, if there are several; its
 # trials, for a binomial; and the side of its limit on which it lies, if any row is censored.
@@ -37,6 +38,7 @@ class Observations:
     # Where each row stands in the table.
     positions: Array
     controls: Controls | None = None
+    unknowns: Samples | None = None
     notes: Sequence[str] = ()
 
     @cached_property

@@ -5,11 +5,12 @@ import numpy as np
 from runner.execution import cut
 from runner.execution.arrays import Array
 from runner.formula.program import evaluate
+from runner.inference.drawing import response_label
 from runner.inference.view import CurveView
 from runner.population.draws import Summary, has_value, varying_quantities
 from runner.results.charts import Chart, Layer, Panel, histogram, thinned
 
-_PAGE, _MOST_SUBJECTS, _MOST_LISTED, _POINTS = 12, 24, 40, 150
+_PAGE, _MOST_SUBJECTS, _MOST_LISTED, _POINTS = 12, 24, 40, 400
 
 
 def _curves(view: CurveView, summary: Summary, places: Array, subject: int) -> list[Layer]:
@@ -45,10 +46,11 @@ def _subject_panel(view: CurveView, summary: Summary, subject: int, response: in
     layers = _curves(view, summary, places, subject) if places.size else []
     return Panel(
         plot.x_label or str(view.subject_axis),
-        plot.y_label or data.responses[response].label,
+        plot.y_label or response_label(view, data.responses[response].label),
         [*layers, Layer("points", x[places], data.y[places])],
         str(fit.subjects.labels[subject]),
         view.log_x and view.subject_axis == view.column,
+        plot.log_y,
     )
 
 

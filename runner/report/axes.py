@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullFormatter
 
 from runner.execution.arrays import Array
 
@@ -33,13 +33,17 @@ def label_log_axis(axis: Axis, most: int, zero: float | None = None, first: floa
     low = max(low, first)
     decades = np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1.0)
     span = math.log10(high / low)
-    if span < 0.7:
+    if span < 0.3:
         ticks = np.array(MaxNLocator(most - 1).tick_values(low, high))
+    elif span < 0.8:
+        ticks = np.outer(10**decades, [1, 1.5, 2, 3, 5, 7]).ravel()
     else:
         multiples = [1, 2, 5] if 3 * span <= most else [1, 3] if 2 * span <= most else [1]
         ticks = np.outer(10 ** decades[:: math.ceil(span / most)], multiples).ravel()
     ticks = ticks[(ticks >= low) & (ticks <= high)]
-    axis.set_minor_locator(NullLocator())
+    minor = np.outer(10**decades, np.arange(1, 10) if span < 7 else [1]).ravel()
+    axis.set_minor_locator(FixedLocator(minor[(minor >= low) & (minor <= high)].tolist()))
+    axis.set_minor_formatter(NullFormatter())
     axis.set_ticks([*([zero] if zero else []), *ticks])
     axis.set_major_formatter(
         FuncFormatter(lambda value, _: "0" if value == zero else _label(value))

@@ -1,10 +1,12 @@
 """Tables as Markdown and LaTeX. Users' text is escaped, so it stays text."""
 
 import re
+import unicodedata
 
 from runner.data.text import printable
 from runner.report.tables import Shown
 
+_SYMBOLS = "mu times cdot pm - leq geq approx neq rightarrow infty prime surd"
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},
@@ -14,7 +16,30 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    **dict(zip("µ×·±−≤≥≈≠→∞′√", (f"$\\{name}$" for name in _SYMBOLS.split()), strict=True)),
+    "−": "$-$",
+    "°": r"$^\circ$",
+    "–": "--",
+    "—": "---",
+    "‘": "`",
+    "’": "'",
+    "“": "``",
+    "”": "''",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "Ø": r"\O{}",
+    "ł": r"\l{}",
+    "Ł": r"\L{}",
+    "æ": r"\ae{}",
+    **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
 }
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
+)
 
 
 def _one_line(text: str) -> str:
@@ -35,9 +60,25 @@ def markdown(shown: Shown) -> str:
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *notes]).rstrip() + "\n"
 
 
+def _in_latex(character: str) -> str:
+    """With no package. What pdfLaTeX cannot set is left to XeTeX and LuaTeX, or shown by number."""
+    if character in _LATEX or character.isascii():
+        return _LATEX.get(character, character)
+    name, (base, *marks) = unicodedata.name(character, ""), unicodedata.normalize("NFKD", character)
+    if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (?:FINAL )?([A-Z]+)", name):
+        letter = greek[2].lower().replace("lamda", "lambda")
+        if "Α" <= character <= "ω":
+            return f"$\\{letter if greek[1] == 'SMALL' else letter.title()}$"
+    if name.startswith(("SUPERSCRIPT", "SUBSCRIPT")) and (base.isascii() or base == "−"):
+        return f"${'^' if name.startswith('SUPER') else '_'}{{{base.replace('−', '-')}}}$"
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    return rf"\ifdefined\Umathchar {character}\else{{[}}U+{ord(character):04X}{{]}}\fi{{}}"
+
+
 def latex(shown: Shown) -> str:
     def escaped(text: str) -> str:
-        return _one_line(text).translate(str.maketrans(_LATEX))
+        return "".join(map(_in_latex, unicodedata.normalize("NFC", _one_line(text))))
 
     def line(row: list[str]) -> str:
         return " & ".join(map(escaped, row)) + r" \\"

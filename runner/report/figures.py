@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from matplotlib.ticker import MaxNLocator
 
 from runner.data.text import printable
 from runner.report.axes import label_log_axis, zero_position
+from runner.report.fonts import fonts_for
 from runner.results.charts import Chart, Layer, Panel
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -38,12 +40,16 @@ _STYLE: dict[Any, Any] = {
 }
 _DPI = 200
 # Inches round each panel, for its ticks and labels.
-_LEFT, _RIGHT, _BELOW, _ABOVE, _LEGEND_ROW = 0.8, 0.2, 0.55, 0.15, 0.2
+_LEFT, _RIGHT, _BELOW, _ABOVE, _LEGEND_ROW = 0.88, 0.2, 0.55, 0.15, 0.2
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
+def _styled(more: dict[Any, Any] | None = None) -> Iterator[None]:
+    with (
+        matplotlib.rc_context(_STYLE | (more or {})),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
         warnings.simplefilter("ignore", UserWarning)  # glyphs that the font lacks; empty log axes
         yield
 
@@ -51,6 +57,10 @@ def _styled() -> Iterator[None]:
 def _short(text: str, most: int) -> str:
     text = " ".join(printable(text).split())
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(" ".join(printable(text).split()), width, max_lines=2, placeholder="…")
 
 
 def _draw_layer(axes: Axes, layer: Layer, small: bool) -> Artist:
@@ -74,6 +84,19 @@ def _draw_layer(axes: Axes, layer: Layer, small: bool) -> Artist:
             return axes.plot(
                 x, y, marker, color=color, markersize=size, alpha=0.5 if crowded else 0.9, mew=0
             )[0]
+        case "means":
+            axes.vlines(x, np.subtract(y, layer.y2), np.add(y, layer.y2), color=color, zorder=3)
+            return axes.plot(
+                x, y, "_", color=color, markersize=5 if small else 11, mew=1.5, zorder=3
+            )[0]
+        case "marks":
+            axes.vlines(x, 0, 0.04, transform=axes.get_xaxis_transform(), color=color)
+            return axes.plot(
+                x, y, "D", color=color, mfc="white", markersize=4 if small else 6, zorder=4
+            )[0]
+        case "readings":
+            axes.hlines(y, *np.reshape(layer.y2, (2, -1)), color=color, zorder=4)
+            return axes.plot(x, y, "s", color=color, markersize=4, zorder=4)[0]
         case "line" | "steps":
             return axes.plot(
                 x, y, drawstyle="steps-post" if layer.kind == "steps" else "default", **stroke
@@ -153,7 +176,7 @@ def draw(chart: Chart) -> Figure:
         columns, (1.4, 1.1) if columns == 4 else (1.1, 1.1)
     )
     names = [row for panel in chart.panels for row in panel.rows]
-    left = max(_LEFT, 0.35 + 0.075 * min(max(map(len, names), default=0), 28))
+    left = max(_LEFT, 0.4 + 0.075 * min(max(map(len, names), default=0), 28))
     if first.rows and not first.columns:
         height = max(
             0.2 * len(first.layers) ** 0.5 * max(len(panel.rows) for panel in chart.panels), 0.9
@@ -171,7 +194,7 @@ def draw(chart: Chart) -> Figure:
             rows * cell_height + _LEGEND_ROW * math.ceil(len(labels) / across) + 0.05,
         ]
     )
-    with _styled():
+    with _styled({"font.family": fonts_for(chart).families}):
         figure = Figure(tuple(size), facecolor="white")
         FigureCanvasAgg(figure)
         handles: dict[str, Artist] = {}
@@ -187,9 +210,9 @@ def draw(chart: Chart) -> Figure:
             handles |= _draw_panel(axes, panel, small)
             # Fixed places spare matplotlib from measuring every tick label.
             axes.xaxis.set_label_coords(0.5, -0.3 / height)
-            axes.yaxis.set_label_coords(-(left - 0.22) / width, 0.5)
+            axes.yaxis.set_label_coords(-(left - 0.3) / width, 0.5)
             axes.set_xlabel(_short(panel.x_label, int(16 * width)))
-            axes.set_ylabel(_short(panel.y_label, int(18 * height)))
+            axes.set_ylabel(_wrapped(panel.y_label, int(16 * height)))
             axes.set_title(_short(panel.title, int(18 * width)), y=1.0)
         if handles:
             legend = figure.legend(

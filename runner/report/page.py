@@ -1,32 +1,32 @@
 """The report: one page that needs nothing else."""
 
 import base64
+import hashlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from runner.report import mathml
 from runner.report.references import cited_in
+from runner.report.selection import Selection
 from runner.report.tables import (
-    HEADLINE_TABLES,
     SPREAD_TITLE,
     estimate_text,
     interval_text,
-    range_title,
     shown_checks,
-    shown_estimates,
     shown_spread,
-    shown_table,
 )
 from runner.results.charts import Chart
 from runner.results.findings import CRITERIA
 from runner.results.record import Record
 
 MOST_ROWS = 500
-_MOST_ANSWERS = 6
+# These show the answer better than a method's first figure does.
+_LEADING_FIGURES = ("potency", "return_levels")
 _QUESTIONS = {
     "fit": "Which parameter values fit the data best?",
     "bootstrap": "How far can these statistics be trusted?",
@@ -38,6 +38,8 @@ _QUESTIONS = {
 class Picture(NamedTuple):
     chart: Chart
     png: bytes
+    # Labels with characters that no font here can draw.
+    undrawn: list[str]
 
     @property
     def address(self) -> str:
@@ -57,25 +59,29 @@ def _templates() -> Environment:
 
 
 def render(template: str, **content: Any) -> str:
-    return _templates().get_template(template).render(**content)
+    script = (Path(__file__).parent / "templates" / "sort.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    sorting = {"script": Markup(script), "digest": digest} if content.get("groups") else None
+    return _templates().get_template(template).render(**content, sorting=sorting)
 
 
 def _summary(record: Record) -> dict[str, Any]:
     findings, config = record.findings, record.config
-    answers = findings.estimates[~findings.estimates["name"].isin(CRITERIA)]
-    rows: list[Any] = list(answers.head(_MOST_ANSWERS).itertuples())
-    few = len(answers) <= _MOST_ANSWERS or not answers["group"].any()
+    selection = Selection(record)
+    judged = selection.estimates[~selection.estimates["name"].isin(CRITERIA)]
+    groups = selection.groups(MOST_ROWS)
     return {
         "config": config,
         "question": config["question"] or _QUESTIONS[config["method"]],
-        "range_title": range_title(findings.estimates, config["level"], config["method"]),
+        "range_title": selection.range_title,
         "spread_title": SPREAD_TITLE,
         "spread": shown_spread(findings.tables, MOST_ROWS),
-        "answers": [(row, estimate_text(row), interval_text(row)) for row in rows if few],
-        "verdicts": answers["verdict"].value_counts().to_dict(),
-        "estimates": shown_estimates(
-            findings.estimates, config["level"], config["method"], MOST_ROWS
-        ),
+        "answers": [(row, estimate_text(row), interval_text(row)) for row in selection.answers],
+        "verdicts": judged["verdict"].value_counts().to_dict(),
+        "groups": groups,
+        "group_verdicts": selection.group_verdicts if groups else {},
+        "estimates": selection.listed(MOST_ROWS),
+        "tables": selection.tables(MOST_ROWS),
         "notes": findings.notes,
     }
 
@@ -99,11 +105,6 @@ def run_page(record: Record, pictures: Sequence[Picture], faults: Sequence[str])
     return render(
         "run.html",
         **_summary(record),
-        tables={
-            title: shown_table(findings.tables[name], MOST_ROWS)
-            for name, title in HEADLINE_TABLES.items()
-            if len(findings.tables.get(name, ()))
-        },
         checks=shown_checks(findings.tables),
         equations=[
             *map(mathml.equation, config["model"]),
@@ -115,7 +116,7 @@ def run_page(record: Record, pictures: Sequence[Picture], faults: Sequence[str])
             for key, value in config.items()
             if key not in elsewhere and value not in (None, [], {})
         },
-        pictures=pictures,
+        pictures=sorted(pictures, key=lambda each: each.chart.name not in _LEADING_FIGURES),
         faults=faults,
         undrawn=len(findings.charts) > len(pictures) + len(faults),
         method=findings.method,

@@ -8,7 +8,15 @@ from typing import Any
 from runner.config.overrides import overridden
 from runner.report import exports
 from runner.report.page import Picture, run_page
-from runner.report.tables import HEADLINE_TABLES, Shown, shown_estimates, shown_spread, shown_table
+from runner.report.selection import Selection
+from runner.report.tables import (
+    HEADLINE_TABLES,
+    Shown,
+    on_one_line,
+    shown_estimates,
+    shown_spread,
+    shown_table,
+)
 from runner.results.charts import Chart
 from runner.results.folder import (
     checksums,
@@ -36,6 +44,7 @@ def write_figures(
     for chart in charts if formats else ():
         try:
             from runner.report.figures import draw, rendered
+            from runner.report.fonts import fonts_for
 
             figure = draw(chart)
             images = {kind: rendered(figure, kind) for kind in dict.fromkeys(["png", *formats])}
@@ -44,7 +53,7 @@ def write_figures(
             continue
         for kind, image in images.items():
             (folder / "figures" / f"{chart.name}.{kind}").write_bytes(image)
-        pictures.append(Picture(chart, images["png"]))
+        pictures.append(Picture(chart, images["png"], fonts_for(chart).lacking))
     return pictures, faults
 
 
@@ -61,9 +70,14 @@ def publish(record: Record, folder: Path, formats: Sequence[str]) -> list[str]:
     pictures, faults = write_figures(findings.charts, folder, formats)
     tables = {
         "estimates": shown_estimates(
-            findings.estimates, record.config["level"], record.config["method"], _MOST_EXPORTED_ROWS
+            Selection(record).estimates,
+            record.config["level"],
+            record.config["method"],
+            _MOST_EXPORTED_ROWS,
         )
     }
+    if groups := Selection(record).groups(_MOST_EXPORTED_ROWS):
+        tables["groups"] = on_one_line(groups)
     if spread := shown_spread(findings.tables, _MOST_EXPORTED_ROWS):
         tables["outputs"] = spread
     for name in HEADLINE_TABLES.keys() & findings.tables.keys():

@@ -1,15 +1,19 @@
 """Tables as people read them, with digits that match the uncertainty."""
 
 import math
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype
 
 from runner.errors import counted
-from runner.results.findings import LAW_INTERVAL, NESTED_INTERVAL
+from runner.results.findings import CRITERIA, LAW_INTERVAL, NESTED_INTERVAL
 
+# An MC error under this share of the standard error says nothing.
+_IDLE_MC_ERROR = 1e-3
 SPREAD_TITLE = "Spread of the outputs"
 # The tables that are shown beside the estimates, with their titles.
 HEADLINE_TABLES = {
@@ -19,6 +23,7 @@ HEADLINE_TABLES = {
     "comparison": "Comparison of models",
     "rivals": "Rival minima",
     "controls": "Controls",
+    "standards": "Standards, read back from the curve",
     "subjects": "Subjects",
     "inputs": "Inputs",
     "sensitivity": "Sensitivity",
@@ -35,6 +40,15 @@ class Shown:
     footnotes: list[str] = field(default_factory=list)
 
 
+def on_one_line(shown: Shown) -> Shown:
+    """With each interval in brackets after its estimate, not under it."""
+
+    def joined(cell: str, is_number: bool) -> str:
+        return re.sub(r"\n(.+)", r" (\1)", cell).strip() if is_number else cell
+
+    return replace(shown, rows=[list(map(joined, row, shown.numeric)) for row in shown.rows])
+
+
 def significant(value: float, digits: int) -> str:
     if not math.isfinite(value):
         return ""
@@ -44,7 +58,7 @@ def significant(value: float, digits: int) -> str:
 
 def to_uncertainty(value: float, uncertainty: float) -> str:
     """Round to the second significant digit of the uncertainty."""
-    if not (math.isfinite(value) and 1e-10 * abs(value) < uncertainty < math.inf):
+    if not (math.isfinite(value) and 1e-13 * abs(value) < uncertainty < math.inf):
         return significant(value, 7)
     place = math.floor(math.log10(uncertainty)) - 1
     size = max(abs(value), uncertainty)
@@ -80,6 +94,19 @@ def estimate_text(row: Any) -> str:
     return to_uncertainty(row.estimate, _uncertainty(row))
 
 
+def _exact_text(row: Any) -> str:
+    """Seven digits, or more if its interval is narrower than that."""
+    is_fine = 1e-13 < _uncertainty(row) / abs(row.estimate or math.inf) < 1e-6
+    return estimate_text(row) if is_fine else significant(row.estimate, 7)
+
+
+def _mc_error_text(row: Any) -> str:
+    is_idle = not row.mc_error > _IDLE_MC_ERROR * (
+        row.se if row.se > 0 else 1e-3 * abs(row.estimate)
+    )
+    return "" if is_idle else significant(row.mc_error, 2)
+
+
 def range_title(estimates: pd.DataFrame, level: float, method: str) -> str:
     """A simulation's range says how well the estimate is computed, not how the output varies."""
     is_precision = (
@@ -100,13 +127,14 @@ def shown_estimates(
     columns = {
         **{name: [_cell(value) for value in head[name]] for name in leading},
         "name": [row.name for row in rows],
-        "estimate": [significant(row.estimate, 7) if exact else estimate_text(row) for row in rows],
+        "estimate": [_exact_text(row) if exact else estimate_text(row) for row in rows],
         "se": [significant(row.se, 4 if exact else 2) for row in rows],
         title: [interval_text(row) for row in rows],
         "method": [row.interval for row in rows],
-        "MC error": [significant(row.mc_error, 2) for row in rows],
+        "MC error": [_mc_error_text(row) for row in rows],
         "verdict": [
-            row.verdict + (f" [{footnotes.index(row.note) + 1}]" if row.note else "")
+            ("" if row.name in CRITERIA else row.verdict)
+            + (f" [{footnotes.index(row.note) + 1}]" if row.note else "")
             for row in rows
         ],
     }
@@ -120,16 +148,25 @@ def _cell(value: Any) -> str:
     return significant(value, 7) if isinstance(value, float) else str(value)
 
 
+def _digits_apart(values: list[float]) -> int:
+    """Four, or as many as it takes for different numbers to look different."""
+    ordered = sorted(each for each in values if math.isfinite(each))
+    gaps = [(b - a) / max(abs(a), abs(b)) for a, b in pairwise(ordered) if a < b]
+    least = min((each for each in gaps if each > 1e-12), default=1.0)
+    return 4 if least > 1e-3 else 2 + math.ceil(-math.log10(least))
+
+
 def shown_table(table: pd.DataFrame, most: int) -> Shown:
     head = table.head(most)
+    floats = [name for name, column in head.items() if is_float_dtype(column)]
+    digits = [_digits_apart(row) for row in head[floats].to_numpy().tolist()]
     columns = {
         str(name): [
-            significant(v, 2 if "mc_error" in str(name) else 4)
-            if is_float_dtype(column)
-            else str(v)
-            for v in column
+            significant(v, 2 if "mc_error" in str(name) else own) if name in floats else str(v)
+            for v, own in zip(column, digits, strict=True)
         ]
         for name, column in head.items()
+        if "mc_error" not in str(name) or column.any()
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     body = [list(row) for row in zip(*columns.values(), strict=True)]

@@ -2,22 +2,22 @@
 
 import io
 import sys
-from typing import TextIO
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TextIO
 
-import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from runner.data.text import printable
+from runner.report.selection import Selection
 from runner.report.tables import (
-    HEADLINE_TABLES,
     SPREAD_TITLE,
     Shown,
-    shown_estimates,
+    on_one_line,
     shown_spread,
-    shown_table,
 )
 from runner.results.record import Record
 
@@ -47,8 +47,27 @@ def print_table(console: Console, shown: Shown) -> None:
         console.print(f"[{number}] {printable(note)}")
 
 
-def verdict_counts(estimates: pd.DataFrame) -> str:
-    counts = estimates["verdict"].value_counts()
+def _print_groups(console: Console, shown: Shown) -> None:
+    """In as many tables as the width calls for, with each group on one line."""
+    rows = on_one_line(shown).rows
+    widths = [max(map(len, column)) + 2 for column in zip(shown.headings, *rows, strict=True)]
+    parts = [[0, 1]]
+    for place in range(2, len(widths)):
+        if parts[-1][-1] > 1 and sum(widths[each] for each in (*parts[-1], place)) > console.width:
+            parts.append([0])
+        parts[-1].append(place)
+    for part in parts:
+        headings, *body = ([row[place] for place in part] for row in (shown.headings, *rows))
+        own = Shown(headings, [shown.numeric[place] for place in part], body, 0)
+        is_last = part is parts[-1]
+        print_table(
+            console,
+            replace(own, hidden=shown.hidden, footnotes=shown.footnotes) if is_last else own,
+        )
+        console.print()
+
+
+def _counts(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
 
 
@@ -65,22 +84,21 @@ def print_record(record: Record, file: TextIO | None = None) -> None:
         console.print(SPREAD_TITLE, style="bold")
         print_table(console, spread)
         console.print("\nEstimates", style="bold")
-    print_table(
-        console,
-        shown_estimates(
-            findings.estimates,
-            record.config["level"],
-            record.config["method"],
-            MOST_ROWS,
-            exact=True,
-        ),
-    )
-    if len(findings.estimates) > MOST_ROWS:
-        console.print(f"Verdicts: {verdict_counts(findings.estimates)}.")
-    for name, title in HEADLINE_TABLES.items():
-        if name in findings.tables and 0 < len(findings.tables[name]) <= MOST_ROWS:
+    selection = Selection(record)
+    if groups := selection.groups(MOST_ROWS):
+        console.print(f"Each estimate, with its {selection.range_title}", style="bold")
+        _print_groups(console, groups)
+        console.print(f"Verdicts of the groups: {_counts(selection.group_verdicts)}.")
+    if listed := selection.listed(MOST_ROWS, exact=True):
+        print_table(console, listed)
+        if listed.hidden:
+            console.print(
+                f"Verdicts: {_counts(selection.ungrouped['verdict'].value_counts().to_dict())}."
+            )
+    for title, shown in selection.tables(MOST_ROWS).items():
+        if not shown.hidden:
             console.print(f"\n{title}", style="bold")
-            print_table(console, shown_table(findings.tables[name], MOST_ROWS))
+            print_table(console, on_one_line(shown))
     if findings.notes:
         console.print()
     for note in findings.notes:

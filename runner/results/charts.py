@@ -1,5 +1,6 @@
 """Figures described as data. Methods fill these in; only the report draws them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +11,9 @@ from runner.execution.arrays import Array, Values
 Kind = Literal[
     "points",
     "crosses",
+    "means",
+    "marks",
+    "readings",
     "line",
     "trace",
     "steps",
@@ -31,7 +35,8 @@ MAX_POINTS = 5000
 @dataclass
 class Layer:
     """`band` fills y..y2; `bars` has bin edges in x; `ranges` marks x in y..y2, row by row;
-    `heat` has its cells in y2."""
+    `heat` has its cells in y2; `means` their errors, and `readings` x's lows, then its highs.
+    """
 
     kind: Kind
     x: Values = ()
@@ -67,6 +72,29 @@ class Chart:
 def thinned(size: int, most: int = MAX_POINTS) -> Array:
     """Evenly spread indices, few enough to draw."""
     return np.arange(size) if size <= most else np.linspace(0, size - 1, most).astype(int)
+
+
+def scattered(size: int, most: int = MAX_POINTS) -> Array:
+    """As `thinned`, but unevenly, so that a cycle does not beat against the stride."""
+    if size <= most:
+        return np.arange(size)
+    return ((np.arange(most) + np.random.default_rng(0).random(most)) * size / most).astype(int)
+
+
+def quantile_panel(name: str, values: Array, quantiles: Callable[[Array], Values]) -> Panel:
+    """Values against the quantiles of a law that was fitted to them."""
+    ranks = np.union1d(thinned(values.size, 500), np.arange(values.size)[-100:])
+    expected = np.ravel(quantiles((ranks + 0.5) / values.size))
+    layers = [
+        Layer("line", expected[[0, -1]], expected[[0, -1]], role="reference"),
+        Layer("points", expected, np.sort(values)[ranks]),
+    ]
+    return Panel("Quantile of the fitted law", name, layers)
+
+
+def quantile_charts(panels: list[Panel]) -> list[Chart]:
+    caption = "The data against the fitted law (a Q-Q plot). They follow the line if it suits them."
+    return [Chart("qq", caption, panels[:9])] if panels else []
 
 
 def histogram(values: Array, label: str = "") -> Layer:

@@ -59,10 +59,13 @@ class Estimate:
         return estimate
 
     def of_group(self, group: int) -> "Estimate":
+        return self.take([group])
+
+    def take(self, groups: list[int]) -> "Estimate":
         part = copy(self)
         for name in (*NUMBER_COLUMNS, "interval", "verdict", "note"):
-            setattr(part, name, getattr(self, name)[[group]])
-        part.checks = {check: found.take([group]) for check, found in self.checks.items()}
+            setattr(part, name, getattr(self, name)[groups])
+        part.checks = {check: found.take(groups) for check, found in self.checks.items()}
         return part
 
     def set_interval(self, method: str, low: Values, high: Values) -> None:

@@ -103,6 +103,7 @@ class PlotSpec(Section):
     y: Text | None = None
     color: Text | None = None
     log_x: bool | None = None
+    log_y: bool = False
     x_label: Text | None = None
     y_label: Text | None = None
     # The most groups whose curves are drawn.

@@ -32,6 +32,18 @@ class Alternative(Section):
         return given if isinstance(given, dict) else {"model": given}
 
 
+class UnknownRows(Section):
+    """Rows with a name in `sample` and no value of the predictor are unknowns."""
+
+    sample: Text
+    # The factor by which the sample was diluted: a column, or a formula of columns.
+    dilution: Text | None = None
+
+    @classmethod
+    def long_form(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"sample": given}
+
+
 class FitSpec(DataAnalysisSpec):
     interval: Annotated[str, one_of("auto", "wald", "profile")]
     polish: bool
@@ -40,6 +52,7 @@ class FitSpec(DataAnalysisSpec):
     reference: Text | None
     compare: Annotated[dict[Text, Alternative], BeforeValidator(named_by_themselves)]
     unknowns: Annotated[dict[Text, Readings], BeforeValidator(named_by_themselves)]
+    unknown_rows: UnknownRows | None
 
     @property
     def subject_column(self) -> str | None:
@@ -50,6 +63,7 @@ class FitSpec(DataAnalysisSpec):
     def _check_combination(self) -> Self:
         if self.reference and not self.group:
             raise ValueError("reference needs group, the column that tells the curves apart.")
+        self.refuse_with_random({"unknown_rows": self.unknown_rows})
         self.refuse_with_random(
             {"reference": self.reference, "compare": self.compare, "unknowns": self.unknowns}
         )

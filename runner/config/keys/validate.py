@@ -9,7 +9,7 @@ from runner.config.keys.analysis import Normalization, RandomParameters
 from runner.config.keys.bootstrap import BootstrapSpec
 from runner.config.keys.data import DataSpec, Wide
 from runner.config.keys.experiment import EventSpec, Forcing, Placement, PlotSpec, Resampling, Spec
-from runner.config.keys.fit import Alternative, FitSpec
+from runner.config.keys.fit import Alternative, FitSpec, UnknownRows
 from runner.config.keys.mcmc import McmcSpec
 from runner.config.keys.parameters import Parameter
 from runner.config.keys.simulate import Goal, SimulateSpec
@@ -35,6 +35,7 @@ _NESTED: dict[str, type[Section]] = {
     "compare": Alternative,
     "forcing": Forcing,
     "solve": Goal,
+    "unknown_rows": UnknownRows,
     "random": RandomParameters,
     "events": EventSpec,
 }

@@ -189,7 +189,7 @@ class Stationary(Circular):
 class Tapered(Circular):
     """Paparoditis and Politis (2001), with their trapezoid, which rises over 43% of a block."""
 
-    summary = "tapered blocks"
+    summary = "tapered blocks (Paparoditis and Politis 2001)"
     needs_baseline = rescales = uses_windows = True
     moves_rows = False
 

@@ -28,7 +28,7 @@ from runner.methods.bootstrap.design import Design, StatisticSamples, check_stat
 from runner.methods.bootstrap.fitted_law import add_fitted_law, fitted_arguments, law_fits
 from runner.methods.bootstrap.models import refits_of, resampled_bands
 from runner.methods.bootstrap.outcome import Row, Task, with_fit_verdicts
-from runner.methods.bootstrap.return_levels import return_level_charts
+from runner.methods.bootstrap.return_levels import law_charts, return_level_charts
 from runner.methods.bootstrap.sample import Sample
 from runner.methods.bootstrap.schemes import SCHEMES
 from runner.methods.bootstrap.subjects import bootstrap_subjects, check_settings
@@ -51,12 +51,12 @@ from runner.results.rows import EstimateRows
 MAX_JOINT_PARAMETERS = 60
 _WHY = {
     "exact": "exact for 0/1 data (Clopper and Pearson 1934)",
-    "order": "from order statistics, which needs no assumption about a quantile",
+    "order": "from order statistics, which needs no assumption about a quantile (Nyblom 1992)",
     "studentized": (
         "studentized, which covers best for smooth statistics (Davison and Hinkley 1997)"
     ),
     "percentile": "percentile, as the statistic is too rough to studentize",
-    "bca": "BCa, which suits many rows, or refits that stop at a bound (Davison and Hinkley 1997)",
+    "bca": "BCa, which suits many rows, or refits that stop at a bound (Efron 1987)",
     "basic": "basic, which suits an extreme",
     "profile": "the likelihood's profile at a bound or where there is none, which resampling hides",
 }
@@ -263,9 +263,9 @@ class Bootstrapper:
                     panels,
                 )
             )
-        findings.charts += return_level_charts(
-            [(task.analysis, task.groups[0]) for task in tasks], rows, self.groups.labels
-        )
+        analyses = [(task.analysis, task.groups[0]) for task in tasks]
+        findings.charts += return_level_charts(analyses, rows, self.groups.labels)
+        findings.charts += law_charts(analyses, self.groups.labels)
         if tasks:
             findings.charts += charts.series_charts(tasks[0].analysis)
         return findings

@@ -119,7 +119,7 @@ def _block_length(spec: BootstrapSpec, series: Array, kind: type[Scheme]) -> tup
     return (
         length,
         f"The block length, {length}, was {'twice that' if doubled else 'that'} of Politis and "
-        "White 2004.",
+        "White 2004, as corrected by Patton et al. 2009.",
     )
 
 

@@ -1,16 +1,20 @@
-"""The figure of a fitted law's return levels."""
+"""The figures of a fitted law: its return levels, and its fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from runner.execution.arrays import Array
+from runner.execution.arrays import Array, Values
 from runner.formula.program import evaluate
+from runner.formula.reducers import ALL_ROWS
+from runner.formula.tree import Node
 from runner.methods.bootstrap.analysis import Analysis
 from runner.methods.bootstrap.charts import MOST_PANELS
 from runner.methods.bootstrap.fitted_law import law_fits, probability_of, quantiles_of
 from runner.methods.bootstrap.outcome import Row
-from runner.results.charts import MAX_POINTS, Chart, Layer, Panel
+from runner.methods.bootstrap.statistics import Statistics
+from runner.results.charts import MAX_POINTS, Chart, Layer, Panel, quantile_charts, quantile_panel
 
 
 def _panel(analysis: Analysis, rows: Sequence[Row], title: str) -> Panel | None:
@@ -55,3 +59,25 @@ def return_level_charts(
     panels = [each for each in found if each]
     caption = "The level that is exceeded once in each period, on average."
     return [Chart("return_levels", caption, panels)] if panels else []
+
+
+def law_charts(analyses: Sequence[tuple[Analysis, int]], labels: Array) -> list[Chart]:
+    panels = []
+    for analysis, group in analyses[:MOST_PANELS]:
+        sample = analysis.statistics
+        fits = law_fits(*sample.formulas.values()) if sample else []
+        if sample and len(fits) == 1 and not sample.is_censored and fits[0].args[0] is ALL_ROWS:
+            panels.append(replace(_against_law(sample, fits[0]), title=str(labels[group])))
+    return quantile_charts(panels)
+
+
+def _against_law(sample: Statistics, fit: Node) -> Panel:
+    """Above a threshold, only the values there."""
+    values, share = np.sort(sample.over_rows(fit.args[1])), 1.0
+    if sample.tail:
+        values, share = values[-sample.tail.excesses.size :], sample.tail.share
+
+    def quantiles(shares: Array) -> Values:
+        return evaluate(quantiles_of(fit, *(1 - share * (1 - shares))), sample.inputs)
+
+    return quantile_panel(sample.columns[0], values, quantiles)

@@ -192,7 +192,7 @@ class Residuals(Scheme):
 
 @scheme("wild")
 class Wild(Scheme):
-    summary = "each residual kept in its place and given a random sign (Wu 1986)"
+    summary = "each residual kept in its place and given a random sign (Wu 1986; Liu 1988)"
     needs_baseline = rescales = keeps_clusters = keeps_strata = True
     # Webb's (2023) six values: few clusters have too few patterns of signs alone.
     _VALUES = np.sqrt([0.5, 1, 1.5, 0.5, 1, 1.5]) * np.repeat([-1, 1], 3)
@@ -202,6 +202,9 @@ class Wild(Scheme):
         cluster, leverage = setting.structure.cluster, setting.leverage
         self.starts = None if cluster is None else run_starts(setting.structure.strata, cluster)
         self.sizes = setting.deviations / np.sqrt(1 - (0 if leverage is None else leverage))
+
+    def reasons(self) -> list[str]:
+        return [] if self.starts is None else ["Each cluster got one of six weights (Webb 2023)."]
 
     def draw(self, random: Random, count: int) -> Resample:
         if self.starts is None:

@@ -111,4 +111,6 @@ def potency_charts(labels: Array, analyses: list[Analysis], index: int) -> list[
         f"The {shown.size} most potent of the {known.size:,} groups with an estimate, and their "
         "intervals."
     )
+    if shown.size == known.size:
+        caption = "Each group that has an estimate, the most potent first, with its interval."
     return [Chart("potency", caption, [panel])]

@@ -12,7 +12,7 @@ from runner.model.statistical import StatisticalModel
 def _criterion(spec: FitSpec, model: StatisticalModel) -> str:
     noise = model.noise
     if spec.loss != "squared":
-        criterion = f"M-estimation with the {spec.loss} loss"
+        criterion = f"M-estimation with the {spec.loss} loss (Huber 1981)"
     elif noise.is_least_squares:
         criterion = "least squares"
     else:

@@ -9,7 +9,7 @@ from runner.errors import counted
 from runner.execution import Executor
 from runner.execution.arrays import Array
 from runner.inference.analysis import Analysis, Profiles, analyse
-from runner.inference.bands import Bands, drawn_bands
+from runner.inference.bands import drawn_bands
 from runner.inference.comparison import SEPARATE, comparison
 from runner.inference.drawing import curve_charts
 from runner.inference.noise_notes import noise_notes, weighting_notes
@@ -29,12 +29,14 @@ from runner.methods.fit.search_error import (
     judge_search,
     unpolished_fit,
 )
+from runner.methods.fit.standards import standards_table
 from runner.methods.fit.subjects import fit_subjects
-from runner.methods.fit.unknowns import check_unknowns, read_unknowns
+from runner.methods.fit.unknowns import add_unknowns, check_unknowns
 from runner.model.problem import Problem
 from runner.model.statistical import StatisticalModel, compile_model
 from runner.optimize.fit import Fit, Optimizer, fit_model, fitted_rows
 from runner.optimize.solve import SearchSettings
+from runner.results.charts import Layer
 from runner.results.findings import Findings
 from runner.results.rows import EstimateRows
 
@@ -72,7 +74,8 @@ class Fitter:
             check_unpolished(model)
         if spec.reference:
             check_reference(spec.reference, model)
-        if spec.unknowns:
+        self.is_standard_curve = bool(spec.unknowns or spec.unknown_rows)
+        if self.is_standard_curve:
             check_unknowns(self.view, spec.unknowns)
 
     def _fit(self, executor: Executor) -> tuple[StatisticalModel, list[Fit]]:
@@ -106,6 +109,9 @@ class Fitter:
         ]
         fitted = model.noise.to_response_scale(fitted_rows(model, fits))
         rows = self._rows(view, analyses, outlier, executor)
+        readings: dict[int, Layer] = {}
+        for each in analyses if self.is_standard_curve else ():
+            readings |= add_unknowns(rows, view, each, spec.unknowns)
         findings = Findings(
             data.groups.with_parts(rows.table()), describe(spec, model, analyses), notes
         )
@@ -122,6 +128,8 @@ class Fitter:
         if len(data.groups) <= _MOST_GROUPS_DRAWN:
             draws = draws_table(analyses, data.groups.labels, spec.seed, executor)
             findings.tables |= {"draws": draws} if len(draws) else {}
+        if self.is_standard_curve and len(standards := standards_table(view, analyses)):
+            findings.tables["standards"] = standards
         if compared is not None:
             findings.tables["comparison"] = compared
             if spec.cluster_column:
@@ -131,7 +139,7 @@ class Fitter:
                 f"{counted(flagged, 'possible outlier')} flagged in residuals.csv, and kept."
             )
 
-        findings.charts = curve_charts(view, bands, analyses, outlier)
+        findings.charts = curve_charts(view, bands, analyses, outlier, readings=readings)
         if len(data.groups) == 1:
             findings.charts += charts.profile_charts(analyses[0])
             findings.charts += charts.search_charts(analyses[0], spec.polish)
@@ -149,7 +157,4 @@ class Fitter:
                 view, analyses, potency, spec.reference, self.settings, executor
             )
             add_potency_ratios(rows, analyses, potency, spec.reference, parallelism)
-        for each in analyses if spec.unknowns else ():
-            lines = np.flatnonzero(np.isin(view.line_groups, each.fit.groups))
-            rows.add(read_unknowns(Bands(view, each, lines), spec.unknowns), each.fit.groups)
         return rows

@@ -1,5 +1,6 @@
 """The figures of a simulation."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,7 +15,15 @@ from runner.methods.simulate.scenario import Scenario
 from runner.methods.simulate.simulation import Simulation
 from runner.methods.simulate.tallies import SumsTally
 from runner.model.statistic import as_mean, row_formulas
-from runner.results.charts import Chart, Layer, Panel, histogram, thinned
+from runner.results.charts import (
+    Chart,
+    Layer,
+    Panel,
+    histogram,
+    quantile_charts,
+    quantile_panel,
+    thinned,
+)
 from runner.results.findings import Estimate
 
 _MOST_PANELS, _MOST_OUTPUTS, _MOST_COLORS = 12, 3, 8
@@ -37,6 +46,25 @@ def outputs_of_interest(scenario: Scenario) -> dict[Node, list[float]]:
     return dict(list(found.items())[:_MOST_OUTPUTS])
 
 
+def _as_written(scenario: Scenario, formula: Node) -> str:
+    """An output with no name goes by what the first statistic of it says, as in max(C)."""
+    name = next(name for name, each in scenario.statistics.items() if formula in walk(each))
+    text = scenario.spec.statistics.get(name, name)
+    inside = re.fullmatch(r"\w+\((.*?)(?:\s*[<>]=?\s*[-+.\deE]+|,\s*[.\d]+)?\)", text.strip())
+    depths = np.cumsum([(each == "(") - (each == ")") for each in inside[1]] if inside else [-1])
+    return inside[1] if inside and depths.min() >= 0 else f"Output behind {name}"
+
+
+def law_charts(simulation: Simulation) -> list[Chart]:
+    laws = simulation.inputs.fitted.values()
+    return quantile_charts(
+        [
+            quantile_panel(str(each.parameter.column), each.values, each.untruncated.from_uniform)
+            for each in laws
+        ]
+    )
+
+
 def input_charts(simulation: Simulation) -> list[Chart]:
     sample, inputs = simulation.waves.sample, list(simulation.scenario.drawn_once.items())
     panels = [
@@ -47,16 +75,16 @@ def input_charts(simulation: Simulation) -> list[Chart]:
 
 
 def output_charts(simulation: Simulation) -> list[Chart]:
-    shapes, tails = [], []
-    for formula, thresholds in outputs_of_interest(simulation.scenario).items():
+    shapes, tails, outputs = [], [], outputs_of_interest(simulation.scenario)
+    for formula, thresholds in outputs.items():
         values = np.sort(simulation.waves.sample[formula])
         values = values[np.isfinite(values)]
         if not values.size:
             continue
         label = (
-            (not simulation.spec.plot.y and simulation.spec.plot.y_label)
+            (len(outputs) == 1 and not simulation.spec.plot.y and simulation.spec.plot.y_label)
             or simulation.scenario.label(formula)
-            or "Output"
+            or _as_written(simulation.scenario, formula)
         )
         marks = [Layer("vline", thresholds, label="Threshold", role="alert")] if thresholds else []
         ranks = np.union1d(thinned(values.size, 300), np.arange(values.size)[-100:])
@@ -152,7 +180,11 @@ def relation_charts(simulation: Simulation) -> list[Chart]:
             Layer("line" if settled else "points", x[rows], y[rows], label=label, role=role)
         )
     panel = Panel(
-        plot.x_label or str(plot.x), plot.y_label or str(plot.y), layers, log_x=bool(plot.log_x)
+        plot.x_label or str(plot.x),
+        plot.y_label or str(plot.y),
+        layers,
+        log_x=bool(plot.log_x),
+        log_y=plot.log_y,
     )
     return [Chart("relation", f"{plot.y} against {plot.x}.", [panel])]
 

@@ -1,5 +1,7 @@
 """How the draws spread over time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from runner.dynamics.outputs import TimeReducers
@@ -15,6 +17,8 @@ from runner.results.charts import Chart, Layer, Panel
 
 _DRAWS, _DRAWS_OF_A_LONG_RUN, _LONG_RUN = 500, 100, 1000
 _POINTS, _MOST_PERIODS, _MOST_PANELS = 101, 2000, 12
+_POINTS_PER_STOP, _POINTS_AMONG_STOPS, _MOST_POINTS, _STRETCHES = 24, 2000, 50_000, 600
+_MOST_VALUES, _LEAST_DRAWS = 2**22, 20
 
 
 def _fan(times: Array, paths: Array) -> list[Layer]:
@@ -72,11 +76,47 @@ def _period_panels(
     return panels
 
 
-def _state_panels(dynamics: Dynamics, values: Draws, draws: int) -> list[Panel]:
-    times, paths = dynamics.paths(values, draws, _POINTS)
-    paths = paths[..., np.isfinite(paths).all(axis=(0, 1))]
-    states = zip(list(dynamics.system.rates)[:_MOST_PANELS], paths.swapaxes(0, 1), strict=False)
-    return [Panel("Time", name, _fan(times, each)) for name, each in states if each.size]
+def _with_peaks(layer: Layer) -> Layer:
+    """Fewer points, which keep each stretch's lowest and highest values."""
+    times = np.asarray(layer.x)
+    if len(times) <= 2 * _STRETCHES:
+        return layer
+    starts = np.linspace(0, len(times), _STRETCHES, endpoint=False).astype(int)
+    x = np.column_stack([times[starts], times[np.append(starts[1:], len(times)) - 1]]).ravel()
+    low = np.minimum.reduceat(np.asarray(layer.y), starts)
+    high = np.maximum.reduceat(np.asarray(layer.y2 if layer.kind == "band" else layer.y), starts)
+    if layer.kind == "band":
+        return replace(layer, x=x, y=low.repeat(2), y2=high.repeat(2))
+    return replace(layer, kind="trace", x=x, y=np.column_stack([low, high]).ravel())
+
+
+def _asked_first(scenario: Scenario, states: list[str]) -> list[int]:
+    asked = {
+        name for each in find("over_time", *scenario.statistics.values()) for name in each.names
+    }
+    return sorted(range(len(states)), key=lambda place: states[place] not in asked)[:_MOST_PANELS]
+
+
+def _state_panels(
+    scenario: Scenario, dynamics: Dynamics, values: Draws, draws: int, points: int
+) -> list[Panel]:
+    times, paths = dynamics.paths(values, draws, points)
+    paths, states = paths[..., np.isfinite(paths).all(axis=(0, 1))], list(dynamics.system.rates)
+    return [
+        Panel(
+            "Time",
+            states[place],
+            [*map(_with_peaks, _fan(times, paths[:, place]))],
+            log_y=scenario.spec.plot.log_y,
+        )
+        for place in (_asked_first(scenario, states) if paths.size else ())
+    ]
+
+
+def _points(stops: int) -> int:
+    """Some for each change of the inputs, since that is where a state turns."""
+    each = int(np.clip(_POINTS_AMONG_STOPS // stops, 1, _POINTS_PER_STOP))
+    return int(np.clip(each * (stops - 1) + 1, _POINTS, _MOST_POINTS))
 
 
 def fan_charts(simulation: Simulation) -> list[Chart]:
@@ -88,12 +128,14 @@ def fan_charts(simulation: Simulation) -> list[Chart]:
     if dynamics is None:
         return []
     solver, size = simulation.waves.outputs.solver, len(dynamics.system.rates)
-    is_long = solver and len(solver.timeline.stops) + size**2 > _LONG_RUN
+    stops = len(solver.timeline.stops) if solver else 2
+    points, is_long = _points(stops), stops + size**2 > _LONG_RUN
     draws = min(_DRAWS_OF_A_LONG_RUN if is_long else _DRAWS, simulation.waves.drawn)
+    draws = min(draws, max(_MOST_VALUES // (points * max(size, 1)), _LEAST_DRAWS))
     values = {name: sample[variable(name)][:draws] for name in inputs.variables}
     values |= {name: np.array(each) for name, each in inputs.constants.items()}
     draws = draws if inputs.variables else 1
     if panels := _period_panels(simulation.scenario, dynamics, values, draws):
         return [Chart("fan", f"Each period's value, from {draws} draws.", panels, columns=1)]
-    panels = _state_panels(dynamics, values, draws) if size else []
+    panels = _state_panels(simulation.scenario, dynamics, values, draws, points) if size else []
     return [Chart("fan", f"The states over time, from {draws} draws.", panels)] if panels else []

@@ -125,8 +125,9 @@ class Simulator:
         findings.charts = [
             *charts.relation_charts(base),
             *charts.output_charts(base),
-            *charts.running_charts(base, baseline),
             *fan_charts(base),
+            *charts.running_charts(base, baseline),
+            *charts.law_charts(base),
             *charts.input_charts(base),
         ]
         if spec.scenarios:

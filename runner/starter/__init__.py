@@ -1,0 +1,1 @@
+"""A first experiment file for a table."""
