@@ -7,7 +7,7 @@ from runner.errors import InputError
 if TYPE_CHECKING:
     from runner.api import Result, load, run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Result", "load", "run"]
 
 

@@ -192,7 +192,9 @@ def test_an_included_file_is_only_data(cli, study, text, message):
 
 
 def test_lists_that_branch_without_end_are_refused(cli):
-    write({f"f{n}.yaml": f"defaults: [f{n + 1}@a, f{n + 1}@b]" for n in range(40)})
+    write(
+        {f"f{n}.yaml": f"defaults: [f{n + 1}@a, f{n + 1}@b]" for n in range(40)} | {"f40.yaml": ""}
+    )
     assert "limit" in refusal(cli, "f0.yaml")
 
 
@@ -234,3 +236,53 @@ def test_private_hydra_modules_are_used_in_one_file():
         if "hydra._" in p.read_text("utf-8")
     ]
     assert users == ["hydra_private.py"]
+
+
+def test_many_small_groups_are_within_the_limit(cli):
+    files = {f"g{n}/{name}.yaml": "" for n in range(8) for name in "abc"}
+    files |= {f"g{n}/top.yaml": "defaults: [a, b, c, _self_]" for n in range(8)}
+    write(files | {"s.yaml": f"defaults: {[{f'g{n}': 'top'} for n in range(8)]}"})
+    assert len(read_draft("s.yaml").options) == 8
+
+
+def test_nothing_that_was_chosen_is_dropped_without_a_word(cli, study):
+    write({"lot/one.yaml": "size: 5", "lot/typo.yaml": "# @package global\nparameters: {k: 9}"})
+    assert "nothing refers" in refusal(cli, study, "lot=one")
+    assert "would be ignored" in refusal(cli, study, "lot=typo")
+    assert "is ${site.wind}" in refusal(cli, study, "parameters.u.min=0")
+    write({"method/quick.yaml": "seed: 99", "model/double.yaml": "model: y = 2*u + k"})
+    assert runner.run(study, method="quick").config["seed"] == 99
+    assert mean_of(cli, study, "model=double") == [11]
+    write({"next.yaml": STUDY + "draws_from: study.yaml"})
+    assert "uses site=rural" in refusal(cli, "next.yaml", "site=urban")
+
+
+def test_an_included_file_stays_inside_with_no_main_file(cli):
+    write({"site/u.yaml": "# @package _global_\noutput_dir: ../up"})
+    assert "inside the current one" in refusal(cli, "method=simulate", "site=u")
+
+
+def test_an_experiment_goes_before_its_config_dirs_own_settings(cli):
+    mine = "method: simulate\nparameters: {u: [0, 1]}\nstatistics: mean(u)\nseed: 7"
+    write({"c/config.yaml": "N: 600\nseed: 1\noutput_dir: results", "c/experiment/mine.yaml": mine})
+    assert cli("--config-dir", "c", "experiment=mine", "figures=none")[0] == 0
+    config = runner.load("results/mine/v001").config
+    assert (config["N"], config["seed"]) == (600, 7)
+
+
+def test_own_keys_negative_values_and_a_callers_config():
+    experiment = {"method": "simulate", "weather": -2, "parameters": {"u": [0, 1e-9]}, "N": 64}
+    experiment["statistics"] = {"m": "mean(${weather}^2 + u)"}
+    assert runner.run(experiment, weather=-3).estimates["estimate"][0] == approx(9)
+    config = OmegaConf.create({"method": "simulate", "statistics": "mean(u)", "N": 64})
+    config.parameters = {"u": {"dist": "normal", "mean": "${N}", "sd": 1e-6}}
+    assert runner.run(config).estimates["estimate"][0] == approx(64)
+
+
+def test_a_swept_group_named_like_a_key_runs_again(cli):
+    write(
+        {f"data/{n}.yaml": f"columns: {{x: [{k}, {k + 2}, {k + 4}]}}" for k, n in enumerate("ab")}
+    )
+    write({"s.yaml": "defaults: [data: a]\nmethod: bootstrap\nstatistics: mean(x)\nfigures: none"})
+    assert mean_of(cli, "-m", "s.yaml", "data=glob(*)") == [2, 3]
+    assert mean_of(cli, "outputs/s/v001/config.yaml", "data=b", "figures=none") == [3]

@@ -57,7 +57,11 @@ class Invocation:
         for word in words:
             if not word.lstrip("+").startswith(("hydra.", "scheduler", "output_dir")):
                 invocation.shareable_words.append(without_paths(word))
-            is_removal = word.startswith("~") and "/" not in word
+            is_removal = (
+                word.startswith("~")
+                and not word.startswith("~/")
+                and not Path(word).suffix.lower().startswith(".y")
+            )
             if ("=" in word or is_removal) and not _exists(word):
                 invocation._add(word)
             else:
@@ -78,7 +82,7 @@ class Invocation:
             raise InputError(f"{key}: of Hydra's groups, only hydra/launcher can be chosen.")
         texts = [text] if key in _PROSE and not self.multirun else swept_values(text)
         values = [parse_value(key, each) for each in texts]
-        if texts == [text]:
+        if texts == [text] and not text.startswith("glob("):
             self.fixed[key] = values[0]
         elif key in _LISTS and (key == "figures" or not self.multirun):
             self.fixed[key] = values

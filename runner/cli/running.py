@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,39 +37,57 @@ Swept = dict[str, list[Any]]
 
 def _hydra_settings(draft: Draft, invocation: Invocation) -> tuple[HydraSettings, Swept]:
     """And the values that the file and the command sweep."""
-    first = {key: values[0] for key, values in invocation.swept.items() if values}
+    chosen, overrides = draft.chosen(invocation.fixed, is_final=False)
+    others = []
+    for key, values in invocation.swept.items():
+        for value in (
+            values if key != EXPERIMENT and draft.is_group(key, values[:1] and values[0]) else ()
+        ):
+            with suppress(InputError):
+                others.append(draft.chosen(invocation.fixed | {key: value}, is_final=False)[0])
+    chosen = others[0] if others else chosen
     try:
-        chosen, overrides = draft.chosen(first | invocation.fixed, is_final=False)
-    except InputError:
-        chosen, overrides = draft.chosen(invocation.fixed, is_final=False)
-    try:
-        hydra = HydraSettings.of(chosen.settled(overrides, only="hydra")["hydra"])
-        own = (draft if EXPERIMENT in invocation.swept else chosen).sweep
+        hydra, own = (
+            HydraSettings.of(chosen.settled(overrides, only="hydra")["hydra"]),
+            chosen.sweep,
+        )
+        if any(each.sweep != own for each in others):
+            raise InputError("hydra.sweeper.params: it differs between the swept files.")
     except InputError as error:
         raise InputError(f"{draft.origin}{error}") from None
+    if "output_dir" in invocation.fixed:
+        unnamed = {
+            f"{each}_dir": None
+            for each in ("run", "sweep")
+            if f"hydra.{each}.dir" not in invocation.fixed
+        }
+        hydra = hydra.model_copy(update=unnamed)
     if invocation.without_multirun and not (invocation.multirun or hydra.mode == "multirun"):
         raise InputError(invocation.without_multirun)
     if hydra.mode == "run" and not invocation.multirun:
         own = {}
     return hydra, {
-        k: each for k, each in own.items() if k not in invocation.fixed
+        k: each for k, each in _expand_globs(draft, own).items() if k not in invocation.fixed
     } | invocation.swept
 
 
-def _expand_globs(draft: Draft, invocation: Invocation) -> None:
-    for key, value in list(invocation.fixed.items()):
-        if isinstance(value, str) and value.startswith("glob(") and draft.is_group(key):
-            del invocation.fixed[key]
-            invocation.swept[key] = hydra_sweep(value, key, draft.groups)
+def _expand_globs(draft: Draft, values: Swept) -> Swept:
+    def expanded(key: str, value: Any) -> list[Any]:
+        is_glob = isinstance(value, str) and value.startswith("glob(") and draft.groups.options(key)
+        return list(hydra_sweep(value, key, draft.groups)) if is_glob else [value]
+
+    return {
+        key: [each for value in own for each in expanded(key, value)] for key, own in values.items()
+    }
 
 
 def run_command(invocation: Invocation) -> int:
     draft, functions = invocation.draft(), load_functions(invocation.functions_file)
-    _expand_globs(draft, invocation)
+    invocation.swept = _expand_globs(draft, invocation.swept)
     hydra, swept = _hydra_settings(draft, invocation)
     is_sweep = bool(swept) or invocation.multirun or hydra.mode == "multirun"
     idle, due = ("run", "sweep") if is_sweep else ("sweep", "run")
-    if f"hydra.{idle}.dir" in invocation.fixed and not getattr(hydra, f"{due}_dir"):
+    if f"hydra.{idle}.dir" in invocation.fixed and f"hydra.{due}.dir" not in invocation.fixed:
         raise InputError(f"hydra.{idle}.dir: this is a {due}, so give hydra.{due}.dir.")
     if is_sweep:
         plan = Plan(draft, invocation.fixed, swept)

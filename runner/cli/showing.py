@@ -8,6 +8,7 @@ from typing import Any
 from hydra.core.plugins import Plugins
 from hydra.plugins.completion_plugin import CompletionPlugin
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from runner.cli.invocation import Invocation
 from runner.cli.options import parsed
@@ -18,7 +19,7 @@ from runner.config.references import escaped
 from runner.config.yaml_text import dump_as_typed
 from runner.errors import InputError, located, suggestion
 
-# A file cannot hold these, and what is shown should run as one.
+# A file cannot hold these.
 _UNSHOWN = ("_target_", "executor", "scheduler")
 
 
@@ -57,7 +58,9 @@ def _draft_so_far(invocation: Invocation) -> Draft:
 
 def groups_text(invocation: Invocation) -> str:
     groups = _draft_so_far(invocation).groups
-    lines = [f"  {name}: {', '.join(groups.options(name))}" for name in groups.subgroups()]
+    tops = groups.subgroups()
+    names = sorted([*tops, *(f"{top}/{each}" for top in tops for each in groups.subgroups(top))])
+    lines = [f"  {name}: {', '.join(groups.options(name))}" for name in names]
     return "Groups, chosen as group=option:\n" + "\n".join(lines)
 
 
@@ -95,4 +98,5 @@ def complete(words: list[str]) -> None:
         raise InputError(f"-sc: give install=SHELL or uninstall=SHELL. {hint}")
     sys.argv[0] = "mc-runner"  # the name that a plugin installs itself for
     plugin = plugins[shell](_Completions())
-    plugin.query(None) if action == "query" else getattr(plugin, action)()
+    with suppress(OmegaConfBaseException):  # a word that leads nowhere
+        plugin.query(None) if action == "query" else getattr(plugin, action)()

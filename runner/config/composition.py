@@ -4,13 +4,15 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from runner.config.bundled import EXPERIMENT
 from runner.config.groups import Groups, Layer
 from runner.config.overrides import merged, standard_key
 from runner.config.paths import beside, paths_in
 from runner.config.references import Place, escaped, named_places, overlap, unescaped
 from runner.config.written import Written, is_experiment_key, standard_keys
+from runner.config.yaml_text import MAX_BYTES
 from runner.errors import InputError
 
 
@@ -33,16 +35,21 @@ def _located_if_there(folder: Path, main: Path | None, given: str) -> str:
 
 
 def _is_misplaced(layer: Layer, named: set[Place]) -> bool:
-    """Whether nothing uses its package, so that it lacks only the line `# @package _global_`."""
+    """Whether it lacks only the line `# @package _global_`."""
     package, written = layer.package, layer.written
-    if not package or is_experiment_key(package[0]):
+    if not package:
         return False
-    unused = [
-        key for key in written.settings if not any(overlap((*package, key), n) for n in named)
+    if is_experiment_key(package[0]):
+        return written.package is None and package == (*written.settings,)[:1]
+    inside = {each for each in named if overlap(package, each)}
+    lost = [
+        key
+        for key in filter(is_experiment_key, written.settings)
+        if not any(overlap((*package, key), each) for each in inside)
     ]
-    if not any(overlap(package, each) for each in named):
-        return written.package is None and any(map(is_experiment_key, unused))
-    if lost := [k for k in unused if is_experiment_key(k) and k not in ("name", "question")]:
+    if not inside and written.package is None:
+        return bool(lost)
+    if lost := [key for key in lost if key not in ("name", "question")]:
         raise InputError(
             f"{written.path}: its '{lost[0]}' would be ignored. Refer to it as "
             f"${{{package[0]}.{lost[0]}}}, or start the file with '# @package _global_'."
@@ -72,22 +79,37 @@ def _within(package: tuple[str, ...], settings: dict[str, Any]) -> dict[str, Any
     return settings
 
 
-def composed(
-    groups: Groups, choices: Mapping[str, Any], is_final: bool
-) -> tuple[dict[str, Any], set[str]]:
-    """The settings, and the keys that are there to be referred to."""
+class Composition(NamedTuple):
+    settings: dict[str, Any]
+    # The user's own keys, which are there to be referred to.
+    helpers: frozenset[str] = frozenset()
+    # For each group in use: its option, and the key that its settings are under, if any.
+    options: Mapping[str, str] = {}
+    packages: Mapping[str, str] = {}
+
+
+def composed(groups: Groups, choices: Mapping[str, Any], is_final: bool) -> Composition:
     main = groups.main
     layers = groups.layers(choices, is_final) if main.defaults or choices else [Layer(main, ())]
+    if sum(each.written.size for each in layers) > 2 * MAX_BYTES:
+        raise InputError(
+            f"defaults: the files add up to more than the limit of {2 * MAX_BYTES / 1e6:g} MB."
+        )
     named = {
         place for each in layers for place in named_places(each.written.settings, each.package)
     }
     settings: dict[str, Any] = {}
-    helpers = {str(place[0]) for place in named}
+    helpers, options, packages = {str(place[0]) for place in named}, {}, {}
     for layer in layers:
         layer = layer._replace(package=()) if _is_misplaced(layer, named) else layer
-        helpers.update(layer.package[:1])
-        own = _layer_settings(layer, main)
-        settings = merged(settings, own)
+        settings = merged(settings, _layer_settings(layer, main))
+        group, _, option = layer.name.rpartition("/")
+        options[group] = option
+        if layer.package and layer.written.settings:
+            helpers.add(layer.package[0])
+            packages[group] = layer.package[0]
+    options.pop("", None)
     if main.path:
-        settings = {"name": escaped(main.path.stem)} | settings
-    return settings, helpers
+        stem = options.get(EXPERIMENT, "config") if main.path.stem == "config" else main.path.stem
+        settings = {"name": escaped(stem)} | settings
+    return Composition(settings, frozenset(helpers), options, packages)

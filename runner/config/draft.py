@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
 
 from runner.config.bundled import CONF, EXPERIMENT, experiment_path, experiments, method_config
 from runner.config.composition import check_is_unplaced, composed, located_in
@@ -40,9 +43,11 @@ class Draft:
 
     settings: dict[str, Any]
     groups: Groups
-    choices: Mapping[str, Any] = field(default_factory=dict)
-    # The user's own keys that some file refers to.
-    helpers: frozenset[str] = frozenset()
+    choices: Mapping[str, Any]
+    # As in Composition.
+    helpers: frozenset[str]
+    options: Mapping[str, str]
+    packages: Mapping[str, str]
     # Starts each error message.
     origin: str = ""
 
@@ -54,17 +59,31 @@ class Draft:
     @property
     def sweep(self) -> dict[str, list[Any]]:
         params = sweep_of(self.settings.get("hydra"))
-        locate = partial(located_in, self.folder or Path())
-        return {k: [paths_in(k, each, locate) for each in values] for k, values in params.items()}
+        return {key: [self._as_swept(key, each) for each in own] for key, own in params.items()}
+
+    def _as_swept(self, key: str, value: Any) -> Any:
+        """A bare word may be a group's option, even for a key such as `data`."""
+
+        def located(given: str) -> str:
+            path = (self.folder or Path()) / given
+            return (
+                located_in(self.folder or Path(), given)
+                if path.suffix or os.path.exists(path)
+                else given
+            )
+
+        return paths_in(key, value, located)
 
     def is_group(self, key: str, value: Any = None) -> bool:
         """A name such as `data` is a key too, so then the value must be one of the options."""
         group = key.partition("@")[0]
-        if "." in group or group in ("", "method"):
+        if "." in group or not group or isinstance(value, Mapping):
             return False
         if is_experiment_key(group):
-            return isinstance(value, str) and value in self.groups.options(group)
-        return bool(self.groups.options(group))
+            return isinstance(value, str) and self.groups.is_users(f"{group}/{value}")
+        if group in self.settings and group not in self.options:
+            return False
+        return bool(self.groups.options(group) or self.groups.subgroups(group))
 
     def chosen(
         self, overrides: Mapping[str, Any], is_final: bool = True
@@ -86,18 +105,19 @@ class Draft:
     @property
     def _yields_to_an_experiment(self) -> bool:
         """If not, `experiment` is a group like any other."""
-        is_whole = "method" in self.settings and EXPERIMENT not in self.sweep
+        is_whole = (self.folder or "method" in self.settings) and EXPERIMENT not in self.sweep
         return not (is_whole or self.groups.main.defaults)
 
     def _variant(self, overrides: Mapping[str, Any]) -> tuple[Draft, dict[str, Any]]:
         settings, locate = dict(self.settings), partial(located_in, self.folder or Path())
         for when, then in _variants(settings.pop(VARIANTS)):
-            values = {key: paths_in(key, unescaped(each), locate) for key, each in when.items()}
+            values = {key: self._as_swept(key, unescaped(each)) for key, each in when.items()}
             if all(overrides.get(key, value) == value for key, value in values.items()):
                 if REFUSED in then:
                     raise InputError(unescaped(then[REFUSED]))
                 check_is_unplaced(then)
-                settings |= {key: paths_in(key, value, locate) for key, value in then.items()}
+                for key, value in then.items():
+                    settings = overridden(settings, key, paths_in(key, value, locate))
                 rest = {key: value for key, value in overrides.items() if key not in when}
                 return replace(self, settings=settings), rest
         raise InputError("A sweep's config.yaml holds only the choices that were swept.")
@@ -121,10 +141,22 @@ class Draft:
         for key, value in settings.items():
             if self.folder and key not in overrides and any(references_in(wanted[key]).values()):
                 settings[key] = _beside_the_file(key, wanted[key], value, self.folder)
-        for key in FOLDER_KEYS if self.folder else ():
-            if not any(overlap(_place(key), _place(each)) for each in overrides):
+        for key in FOLDER_KEYS:
+            is_typed = not self.folder and _at(self.groups.main.settings, key) == _at(settings, key)
+            if not (is_typed or any(overlap(_place(key), _place(each)) for each in overrides)):
                 check_stays_inside(key, _at(settings, key))
+        self._check_upstream(settings.get("draws_from"))
         return settings
+
+    def _check_upstream(self, source: Any) -> None:
+        """A choice made here does not reach another experiment's file."""
+        if self.options and str(source).endswith((".yaml", ".yml")) and os.path.isfile(source):
+            for group, option in read_draft(source).options.items():
+                if self.options.get(group, option) != option:
+                    raise InputError(
+                        f"draws_from: {Path(source).name} uses {group}={option}, and this run "
+                        f"{self.options[group]}. Run it for that, and name its folder here."
+                    )
 
     def helper_keys(self, overrides: Mapping[str, Any]) -> set[str]:
         """They serve only references. An override of one that nothing uses is a slip."""
@@ -136,6 +168,13 @@ class Draft:
             place = _place(key)
             if place[0] in helpers and not any(overlap(place, each) for each in named):
                 raise InputError(f"{key}: nothing refers to it, so it would change nothing.")
+        for group in self.choices:
+            key = self.packages.get(group, "")
+            if key in helpers and not any(each[0] == key for each in named):
+                raise InputError(
+                    f"{group}: nothing refers to it, so it would change nothing. Write a reference "
+                    f"such as ${{{key}.NAME}}."
+                )
         return helpers
 
 
@@ -172,9 +211,9 @@ def _beside_the_file(key: str, written: Any, value: Any, folder: Path) -> Any:
 
 
 def _composed(groups: Groups, choices: Mapping[str, Any], is_final: bool) -> Draft:
-    main, (settings, helpers) = groups.main, composed(groups, choices, is_final)
-    origin = f"{main.path.name}: " if main.path else ""
-    return Draft(settings, groups, choices, frozenset(helpers), origin)
+    settings, helpers, options, packages = composed(groups, choices, is_final)
+    origin = f"{groups.main.path.name}: " if groups.main.path else ""
+    return Draft(settings, groups, choices, helpers, options, packages, origin)
 
 
 def _of_file(path: Path, folders: Sequence[Path]) -> Draft:
@@ -192,6 +231,8 @@ def _bundled(name: str) -> Draft:
 
 def read_draft(source: Source, folders: Sequence[Path] = ()) -> Draft:
     """`folders` hold more experiments and groups, which go before the bundled ones."""
+    if isinstance(source, DictConfig):  # from the caller's own Hydra app
+        source = dict(escaped(OmegaConf.to_container(source, resolve=True)))
     if isinstance(source, Mapping):
         return _composed(Groups(Written.of(source), [*folders, Path()]), {}, is_final=False)
     path = experiment_path(fspath(source), folders)

@@ -6,7 +6,8 @@ turn NO into false, and keep a parameter's old keys under a new form.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from runner.config.keys.validate import SPECS
 from runner.config.written import Written
 from runner.errors import InputError, suggestion
 
-MOST_INCLUSIONS = 5000
+MOST_INCLUSIONS = 2000
 _MAIN, _SUFFIXES = "_main_", (".yaml", ".yml")
 
 
@@ -33,6 +34,7 @@ class Layer(NamedTuple):
     written: Written
     # The keys under which its settings go.
     package: tuple[str, ...]
+    name: str = ""
 
 
 class Groups:
@@ -66,14 +68,28 @@ class Groups:
             group, _, option = name.rpartition("/")
             if name == _MAIN:
                 written = self.main
-            elif group in ("hydra", "method"):
-                written = Written({group: option} if option in SPECS else {}, [], "_global_")
+            elif group == "hydra":
+                written = Written({}, [], "_global_")
+            elif group == "method":
+                written = self._method(option)
             elif path := self._path(name):
                 written = Written.read(path, is_included=True)
             else:
                 raise InputError(f"defaults: there is no file {name}.yaml.")
             self._files[name] = written
         return self._files[name]
+
+    def is_users(self, name: str) -> bool:
+        path = self._path(name)
+        return path is not None and not path.is_relative_to(CONF)
+
+    def _method(self, option: str) -> Written:
+        """The bundled files hold only defaults, which every run gets anyway."""
+        own, path = Written({}, []), self._path(f"method/{option}")
+        if path and self.is_users(f"method/{option}"):
+            own = Written.read(path, is_included=True)
+        chosen = {"method": option} if option in SPECS else {}
+        return replace(own, settings=chosen | own.settings, package="_global_")
 
     def options(self, group: str) -> list[str]:
         paths = (path for folder in self.folders for path in _entries(folder / group))
@@ -101,7 +117,11 @@ class Groups:
         ]
         found = self._defaults(words, RunMode.RUN if is_final else RunMode.MULTIRUN).defaults
         return [
-            Layer(self.read(each.config_path), tuple(filter(None, each.package.split("."))))
+            Layer(
+                self.read(each.config_path),
+                tuple(filter(None, each.package.split("."))),
+                each.config_path,
+            )
             for each in found
             if each.config_path != "hydra/config"
         ]
@@ -139,10 +159,21 @@ def _entries(folder: Path) -> list[Path]:
         return []
 
 
+class _Header(dict[str, str | None]):
+    """Hydra loads a file once, but reads its header each time that it includes the file."""
+
+    def __init__(self, entries: Mapping[str, str | None], on_reading: Callable[[], None]) -> None:
+        super().__init__(entries)
+        self.on_reading = on_reading
+
+    def __getitem__(self, key: str) -> str | None:
+        self.on_reading()
+        return super().__getitem__(key)
+
+
 class _Source(ConfigSource):
     groups: Groups
-    # The product of the lists' lengths, which bounds how often files can be included.
-    branching = 1
+    inclusions = 0
 
     @staticmethod
     def scheme() -> str:
@@ -159,23 +190,18 @@ class _Source(ConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         written = self.groups.read(config_path)
-        self.branching *= max(_branches(written.defaults), 1)
-        if self.branching > MOST_INCLUSIONS:
-            raise InputError(f"defaults: the lists branch past the limit of {MOST_INCLUSIONS:,}.")
         is_whole = config_path == _MAIN or config_path.startswith(f"{EXPERIMENT}/")
         header = {"package": "_global_" if is_whole else written.package}
         config = OmegaConf.create({"defaults": _with_self(written.defaults)})
-        return ConfigResult(self.provider, self.full_path(), config, header)
+        return ConfigResult(self.provider, self.full_path(), config, _Header(header, self._count))
+
+    def _count(self) -> None:
+        self.inclusions += 1
+        if self.inclusions > MOST_INCLUSIONS:
+            raise InputError(f"defaults: files are included past the limit of {MOST_INCLUSIONS:,}.")
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return self.groups.get_group_options(config_path, results_filter)
-
-
-def _branches(defaults: Sequence[Any]) -> int:
-    named = [
-        next(iter(each.values()), None) if isinstance(each, dict) else each for each in defaults
-    ]
-    return sum(len(each) if isinstance(each, list) else each != "_self_" for each in named)
 
 
 def _with_self(defaults: Sequence[Any]) -> Sequence[Any]:

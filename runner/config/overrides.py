@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.config.keys.data import DataSpec
 from runner.config.keys.validate import ALL_KEYS
+from runner.config.references import named_places
 from runner.config.yaml_text import parse_yaml
 from runner.errors import InputError
 
@@ -97,6 +98,10 @@ def _assigned(current: Any, path: list[str], value: Any, above: list[str]) -> An
         return value
     if above == ["data"]:
         current = DataSpec.long_form(current)
+    elif isinstance(current, str) and named_places(current):
+        raise InputError(
+            f"{'.'.join(above)} is {current}. Change that, or replace the whole value."
+        )
     elif above[:1] == ["parameters"] and len(above) == 2 and not isinstance(current, dict):
         current = {"range": current} if isinstance(current, list | tuple) else {}
     if not isinstance(current, dict | None):
@@ -128,7 +133,11 @@ def _merged_at(settings: dict[str, Any], path: list[str], value: Any) -> dict[st
             value.keys() & {"dist", "range", "value"},
             old if isinstance(old, dict) else {},
         )
-        merges = "dist" not in forms and forms <= kept.keys() and isinstance(old, dict | list)
+        merges = (
+            "dist" not in forms
+            and forms <= kept.keys()
+            and (isinstance(old, dict | list) or "${" in str(old))
+        )
     else:
         merges = isinstance(old, dict) or path == ["data"]
     if not merges:

@@ -12,8 +12,9 @@ from runner.errors import InputError, suggestion
 MOST_LOOKUPS, MOST_CHARACTERS, LONGEST_CHAIN = 5000, 2_000_000, 20
 Place = tuple[Any, ...]
 # An odd number of backslashes before it makes it plain text.
-_OPENING = re.compile(r"(\\*)\$\{")
+_OPENING = re.compile(r"(?<!\\)(\\*)\$\{")
 _KEY = re.compile(r"\s*(\.*)([\w-]+(?:\.[\w-]+|\[[\w-]+\])*)\s*\}")
+_BASE = re.compile(r"(?<![\w\\}])\$\{[^${}]+\}(?=\s*(\^|\*\*))")
 # A table's cells are never references.
 _TABLE = ("data", "columns")
 
@@ -78,6 +79,9 @@ def _value_at(settings: Mapping[str, Any], target: Place, source: Place) -> Any:
     for depth, key in enumerate(target):
         if isinstance(value, str) and "${" in value:
             return ""  # it goes on through another reference
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+            continue
         entries = dict(enumerate(value)) if isinstance(value, list | tuple) else value
         entries = {str(k): v for k, v in entries.items()} if isinstance(entries, Mapping) else {}
         if str(key) not in entries:
@@ -121,6 +125,11 @@ def _check_is_finite(settings: Mapping[str, Any], links: dict[Place, list[Place]
         raise too_many
 
 
+def _with_bases_bracketed(place: Place, text: str) -> str:
+    """As plain text, ${k}^2 would be -2^2, which is -4."""
+    return text if place[0] in ("question", "plot") else _BASE.sub(r"(\g<0>)", text)
+
+
 def resolved(settings: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """A reference may also name a default."""
     links = references_in(settings)
@@ -129,6 +138,7 @@ def resolved(settings: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str,
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
+    settings = changed_texts(settings, _with_bases_bracketed)
     whole = {**defaults, **settings}
     _check_is_finite(whole, links)
     involved = {each[0] for place, targets in links.items() for each in (place, *targets)}

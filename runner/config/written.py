@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ class Written:
     defaults: list[Any]
     package: str | None = None
     path: Path | None = None
+    # Of its text.
+    size: int = 0
 
     @classmethod
     def of(
@@ -50,7 +52,7 @@ class Written:
             if "_target_" in _keys_within(settings):
                 raise InputError("_target_: an experiment file cannot name code to run.")
             references_in(settings)
-            return cls.of(settings, header[1] if header else None, path)
+            return replace(cls.of(settings, header[1] if header else None, path), size=len(text))
 
 
 def _keys_within(value: Any) -> Iterator[str]:

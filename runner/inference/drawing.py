@@ -184,13 +184,14 @@ class Drawing:
         return layers + ([self.readings[group]] if group in self.readings else [])
 
     def _line_style(self, line: int, named: bool) -> tuple[str, Role]:
-        """One of several lines has its rows' colour or, if those have other colours, a label."""
+        """One of several lines has its rows' colour, and a label unless theirs says the same."""
         kinds = self.view.line_kinds
         if kinds is None:
             return "Fit" if named else "", "result"
         code = int(kinds[0][self.view.first_rows[line]])
-        is_keyed = self.view.colors is kinds
-        return "" if is_keyed else str(kinds[1][code]), code % MOST_LINES
+        own = np.unique((self.view.colors or kinds)[0][kinds[0] == code])
+        role = int(own[0]) if len(own) == 1 and own[0] >= 0 else code
+        return "" if self.view.colors is kinds else str(kinds[1][code]), role % MOST_LINES
 
     def _curve(self, group: int, named: bool) -> list[Layer]:
         layers = []

@@ -17,7 +17,15 @@ from runner.model.equations import FITTED, Response
 from runner.model.observations import SIDE, TRIALS, Observations, one_under_another
 from runner.model.problem import Problem
 from runner.model.responses import responses_of
-from runner.model.rows import Groups, check_sizes, complete_rows, data_columns, groups_of, over_rows
+from runner.model.rows import (
+    Groups,
+    check_sizes,
+    complete_rows,
+    condition_rows,
+    data_columns,
+    groups_of,
+    over_rows,
+)
 from runner.model.unknown_rows import Samples
 
 # A share may have been rounded to two decimals, if that still singles out one count.
@@ -84,6 +92,15 @@ class _Gathering:
             named.append(self.censored[1])
         return data_columns(self.scope, [*self.formulas, *map(variable, named)], time)
 
+    def _dose_records(self, columns: Mapping[str, Array]) -> Array:
+        """Rows that hold an event and no reading. They lack nothing."""
+        tests = [each.where for each in self.spec.events if each.where]
+        has_event = np.any(
+            [condition_rows(self.scope, each, "events.where") for each in tests], axis=0
+        )
+        readings = [columns[name] for name in self.response.observed.names & columns.keys()]
+        return np.asarray(has_event & np.isnan(readings).any(axis=0))
+
     def _normalized(self, columns: Mapping[str, Array]) -> tuple[dict[str, Array], Plates]:
         assert self.spec.normalize
         if len(self.response.observed.names) != 1:
@@ -107,6 +124,7 @@ class _Gathering:
             np.ones(len(self.table), bool) if samples is None else samples.copy(),
             None,
         )
+        among &= ~self._dose_records(columns)
         if rows := getattr(self.spec, "unknown_rows", None):
             unknowns = Samples.of(
                 rows, self.scope, self.response, columns, among & (groups.codes >= 0)

@@ -26,7 +26,7 @@ from runner.results.record import Record
 
 MOST_ROWS = 500
 # These show the answer better than a method's first figure does.
-_LEADING_FIGURES = ("potency", "return_levels")
+_LEADING_FIGURES = ("fit", "potency", "return_levels")
 _QUESTIONS = {
     "fit": "Which parameter values fit the data best?",
     "bootstrap": "How far can these statistics be trusted?",
@@ -77,9 +77,10 @@ def _summary(record: Record) -> dict[str, Any]:
         "spread_title": SPREAD_TITLE,
         "spread": shown_spread(findings.tables, MOST_ROWS),
         "answers": [(row, estimate_text(row), interval_text(row)) for row in selection.answers],
-        "verdicts": judged["verdict"].value_counts().to_dict(),
+        "verdicts": selection.group_verdicts
+        if groups
+        else judged["verdict"].value_counts().to_dict(),
         "groups": groups,
-        "group_verdicts": selection.group_verdicts if groups else {},
         "estimates": selection.listed(MOST_ROWS),
         "tables": selection.tables(MOST_ROWS),
         "notes": findings.notes,

@@ -121,7 +121,12 @@ class Selection:
         if len(rows) > _MOST_ANSWERS and rows["group"].any():
             rows = rows[(rows["group"] == "") | (rows["group"] == rows["group"].iloc[0])]
             rows = rows[:0] if len(self._by_group) else rows
-        ordered = sorted(rows.itertuples(), key=lambda row: row.name not in _LEADING)
+        # On a standard curve, the unknowns are the answer.
+        is_curve = self.record.config["method"] == "fit"
+        ordered = sorted(
+            rows.itertuples(),
+            key=lambda row: (row.interval != "inversion" or not is_curve, row.name not in _LEADING),
+        )
         return ordered[:_MOST_ANSWERS]
 
     def tables(self, most: int) -> dict[str, Shown]:

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -138,6 +137,8 @@ def shown_estimates(
             for row in rows
         ],
     }
+    if method == "simulate" and head["se"].equals(head["mc_error"]):
+        del columns["se"]
     columns = {name: cells for name, cells in columns.items() if any(cells) or name == "estimate"}
     numeric = [name in ("estimate", "se", "MC error", title) for name in columns]
     body = [list(row) for row in zip(*columns.values(), strict=True)]
@@ -149,9 +150,9 @@ def _cell(value: Any) -> str:
 
 
 def _digits_apart(values: list[float]) -> int:
-    """Four, or as many as it takes for different numbers to look different."""
-    ordered = sorted(each for each in values if math.isfinite(each))
-    gaps = [(b - a) / max(abs(a), abs(b)) for a, b in pairwise(ordered) if a < b]
+    """Four, or more if three different numbers would look alike. Two may do so by chance."""
+    ordered = sorted({each for each in values if math.isfinite(each)})
+    gaps = [(c - a) / max(abs(a), abs(c)) for a, c in zip(ordered, ordered[2:], strict=False)]
     least = min((each for each in gaps if each > 1e-12), default=1.0)
     return 4 if least > 1e-3 else 2 + math.ceil(-math.log10(least))
 

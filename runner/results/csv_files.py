@@ -9,6 +9,8 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 
 from runner.data.text import as_cell, from_cell
 
+_MANY_NUMBERS = 5000
+
 
 def column_types(table: pd.DataFrame) -> list[str]:
     def kind(column: pd.Series) -> str:
@@ -25,10 +27,19 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
         if not (is_numeric_dtype(column) or is_datetime64_any_dtype(column)):
             cells = {value: as_cell(str(value)) for value in column.dropna().unique()}
             safe.isetitem(place, column.map(cells).array)
-    buffer = io.BytesIO()
-    safe.to_csv(
-        buffer, index=False, header=[as_cell(str(name)) for name in table], lineterminator="\n"
+    buffer, header = io.BytesIO(), [as_cell(str(name)) for name in table]
+    # Arrow writes the many numbers of a table of draws several times as fast.
+    is_of_draws = table.size > _MANY_NUMBERS and all(each == "float64" for each in table.dtypes)
+    safe[: 0 if is_of_draws else None].to_csv(
+        buffer, index=False, header=header, lineterminator="\n"
     )
+    if is_of_draws:
+        from pyarrow import Table, csv
+
+        numbers = Table.from_pandas(
+            safe.set_axis(range(len(header)), axis=1), preserve_index=False, nthreads=1
+        )
+        csv.write_csv(numbers, buffer, csv.WriteOptions(include_header=False))
     return buffer.getvalue()
 
 

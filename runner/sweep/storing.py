@@ -12,7 +12,7 @@ from typing import Any
 from runner.config.draft import VARIANTS
 from runner.config.keys.data import DataSpec
 from runner.config.paths import paths_in
-from runner.config.yaml_text import dump_yaml
+from runner.config.yaml_text import MAX_BYTES, dump_yaml
 from runner.data.attachment import Attachment
 from runner.data.cells import EITHER
 from runner.data.kept import LAYOUT_KEYS, kept_copy, layout_name
@@ -144,6 +144,10 @@ def _write_plan(plan: Plan, folder: Path, functions: Functions) -> None:
         for key, values in plan.swept.items()
     }
     write_config(folder, config | {"hydra": {"sweeper": {"params": params}}})
+    if (folder / "config.yaml").stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"The sweep's settings pass the limit of {MAX_BYTES / 1e6:g} MB. Split it."
+        )
 
 
 def store(plan: Plan, destination: Destination, functions: Functions) -> Path:

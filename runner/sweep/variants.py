@@ -73,8 +73,17 @@ def settled(plan: Plan) -> tuple[dict[str, Any], list[Variant]]:
         for key, value in usable[0].items()
         if all(key in each and each[key] == value for each in usable)
     }
-    return shared, [
+    variants = [
         Variant(when, {key: value for key, value in then.items() if key not in shared})
         for when, then in whole
         if when
     ]
+    lists: list[Any] = [each.get("parameters") for each in usable]
+    if "parameters" not in shared and all(
+        isinstance(each, dict) and [*each] == [*lists[0]] for each in lists
+    ):
+        # Each variant then needs only the parameters that differ.
+        shared["parameters"] = first = lists[0]
+        for own in (each.then for each in variants if "parameters" in each.then):
+            own["parameters"] = {k: v for k, v in own["parameters"].items() if v != first[k]}
+    return shared, variants
