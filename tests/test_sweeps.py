@@ -108,3 +108,13 @@ def test_launchers(cli, tmp_path, launcher):
     assert command(*words, f"hydra/launcher={launcher}", cwd=tmp_path).returncode == 1
     assert cli(*words)[0] == 1
     assert summary().equals(summary(SWEEP.with_name("v002"))) and summary()["estimate"].count() == 4
+
+
+def test_jobs_shared_among_processes_give_the_same_summary(cli, monkeypatch):
+    words = ["-m", "experiment=levee", "N=2000", "seed=range(7)", "figures=none"]
+    assert cli(*words, "workers=1")[0] == 0
+    monkeypatch.setattr("runner.sweep.sharing._WORK_FOR_A_PROCESS", 1e-9)
+    monkeypatch.setattr("runner.sweep.sharing._QUICK_JOB", 1e9)
+    assert cli(*words, "workers=2")[0] == 0
+    alone, shared = (Path(f"outputs/levee/v00{n}/summary.csv").read_bytes() for n in (1, 2))
+    assert alone == shared

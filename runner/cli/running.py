@@ -21,6 +21,7 @@ from runner.config.overrides import hydra_sweep
 from runner.config.references import escaped, unescaped
 from runner.data.text import printable
 from runner.errors import InputError
+from runner.execution.cores import available_cores
 from runner.job import prepare
 from runner.report.publish import write_run
 from runner.report.terminal import MOST_ROWS, console_for, print_record, print_table
@@ -29,6 +30,7 @@ from runner.results.folder import check_has_no_links
 from runner.results.reading import NewerFormatError, damage_in, read_manifest
 from runner.sweep.jobs import SCRATCH, JobRunner
 from runner.sweep.plan import Plan
+from runner.sweep.sharing import run_shared
 from runner.sweep.storing import store
 from runner.sweep.summary import finish_sweep
 
@@ -164,7 +166,9 @@ def _run_missing_jobs(
             progress("Waiting for the launcher", 0, 1)
             faults = runner.launch(missing, invocation.launcher, hydra.sweeper_max_batch_size)
         else:
-            runner.run(missing, progress)
+            is_local = placement.executor == "local" and not placement.scheduler
+            workers = (placement.workers or available_cores()) if is_local else 1
+            run_shared(runner, missing, workers, progress)
         progress("Summarising", 0, 1)
         with damage_in(folder):
             summary = finish_sweep(folder.resolve(), placement.figures, invocation.shareable_words)

@@ -41,7 +41,8 @@ def label_log_axis(axis: Axis, most: int, zero: float | None = None, first: floa
         multiples = [1, 2, 5] if 3 * span <= most else [1, 3] if 2 * span <= most else [1]
         ticks = np.outer(10 ** decades[:: math.ceil(span / most)], multiples).ravel()
     ticks = ticks[(ticks >= low) & (ticks <= high)]
-    minor = np.outer(10**decades, np.arange(1, 10) if span < 7 else [1]).ravel()
+    # Each tick takes a millisecond to draw, so small panels go without the minor ones.
+    minor = np.outer(10**decades, np.arange(2, 10) if span < 7 and most > 4 else []).ravel()
     axis.set_minor_locator(FixedLocator(minor[(minor >= low) & (minor <= high)].tolist()))
     axis.set_minor_formatter(NullFormatter())
     axis.set_ticks([*([zero] if zero else []), *ticks])
