@@ -223,6 +223,8 @@ def test_new_takes_the_columns_that_are_named(cli):
     assert cli("new", "t.csv", "y=x", "x=Y")[0] == 0
     assert yaml.safe_load(Path("t.yaml").read_text("utf-8"))["model"] == "x = line(y)"
     assert "Did you mean 'drug'" in cli("new", "t.csv", "u.yaml", "y=drg")[2]
+    Path("bad.csv").write_text("dose,y\nabout 1,2\n" + "2,3\n4,5\n" * 5)
+    assert "about 1" in cli("new", "bad.csv")[2]
 
 
 def test_advice_fits_the_mistake():

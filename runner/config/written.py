@@ -30,7 +30,8 @@ class Written:
         cls, given: Mapping[str, Any], package: str | None = None, path: Path | None = None
     ) -> "Written":
         settings = {str(key): value for key, value in given.items()}
-        defaults = settings.pop("defaults", None) or []
+        key = next((each for each in settings if each.lower() == "defaults"), "defaults")
+        defaults = settings.pop(key, None) or []
         if not isinstance(defaults, list):
             raise InputError("defaults: expected a list, such as [site: urban, _self_].")
         references_in({"defaults": defaults})

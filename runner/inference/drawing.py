@@ -167,9 +167,11 @@ class Drawing:
         data, rows = self.view.model.data, self._rows(group)
         if self.view.x is None or self.view.colors or SIDE.value in data.columns:
             return []
-        x, place, counts = np.unique(self.x[rows], return_inverse=True, return_counts=True)
-        if not 1 < len(x) <= _MOST_MEANS or np.median(counts) < 2:
+        x = np.unique(self.x[rows])
+        if not 1 < len(x) <= min(_MOST_MEANS, len(rows) / 1.5):
             return []
+        place = np.searchsorted(x, self.x[rows])
+        counts = np.bincount(place)
         means = np.bincount(place, data.y[rows]) / counts
         squares = np.bincount(place, (data.y[rows] - means[place]) ** 2)
         errors = np.sqrt(squares / np.maximum(counts - 1, 1) / counts)

@@ -1,12 +1,15 @@
 """A grouped run's estimates, with one row for each group."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from runner.execution.arrays import Array
 from runner.results.findings import CRITERIA, VERDICTS
+
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 def own_rows(estimates: pd.DataFrame) -> pd.DataFrame:
@@ -15,25 +18,33 @@ def own_rows(estimates: pd.DataFrame) -> pd.DataFrame:
     return own if own["group"].nunique() > 1 else own[:0]
 
 
+@lru_cache(maxsize=1024)
+def _joined(concerns: tuple[tuple[str, str], ...], quantities: int) -> str:
+    """From names and notes. Each sentence is said once, with the names that it is about."""
+    about: dict[str, list[str]] = {}
+    for name, note in concerns:
+        for sentence in _SENTENCE_END.split(note):
+            about.setdefault(sentence, []).append(name)
+    said: dict[str, list[str]] = {}
+    for sentence, names in about.items():
+        subject = "" if len(names) == quantities else f"{', '.join(names)}: "
+        said.setdefault(subject, []).append(sentence)
+    return " ".join(subject + " ".join(said[subject]) for subject in sorted(said, key=bool))
+
+
 def judged(rows: pd.DataFrame, groups: Array, count: int) -> tuple[Array, Array]:
-    """Each group's worst verdict, and its concerns with the quantities that they are about."""
-    codes, worst = (
-        pd.Index(VERDICTS).get_indexer(pd.Index(rows["verdict"])),
-        np.zeros(count, dtype=int),
-    )
+    """Each group's worst verdict, and its concerns."""
+    found, verdicts = pd.factorize(rows["verdict"])
+    codes = np.array([VERDICTS.index(each) for each in verdicts])[found]
+    worst, texts = np.zeros(count, dtype=int), np.full(count, "", dtype=object)
     np.maximum.at(worst, groups, codes)
-    concerns: dict[int, dict[str, list[str]]] = {}
+    concerns: dict[int, list[tuple[str, str]]] = {}
     names, notes = (rows[key][codes > 0].tolist() for key in ("name", "note"))
     for group, name, note in zip(groups[codes > 0].tolist(), names, notes, strict=True):
-        for sentence in re.split(r"(?<=\.) (?=[A-Z])", note):
-            concerns.setdefault(group, {}).setdefault(sentence, []).append(name)
-    texts, sizes = np.full(count, "", dtype=object), np.bincount(groups, minlength=count)
-    for group, found in concerns.items():
-        about: dict[str, list[str]] = {}
-        for sentence, names in found.items():
-            subject = "" if len(names) == sizes[group] else f"{', '.join(names)}: "
-            about.setdefault(subject, []).append(sentence)
-        texts[group] = " ".join(key + " ".join(about[key]) for key in sorted(about, key=bool))
+        concerns.setdefault(group, []).append((name, note))
+    sizes = np.bincount(groups, minlength=count).tolist()
+    for group, own in concerns.items():
+        texts[group] = _joined(tuple(own), sizes[group])
     return np.array(VERDICTS, dtype=object)[worst], texts
 
 
@@ -43,7 +54,7 @@ def groups_table(estimates: pd.DataFrame) -> pd.DataFrame | None:
     (groups, labels), (places, names) = pd.factorize(rows["group"]), pd.factorize(rows["name"])
     firsts = np.unique(groups, return_index=True)[1]
     keys = [key for key in rows.columns if key.partition(".")[0] == "group"]
-    columns = {key: rows[key].to_numpy()[firsts] for key in keys}
+    columns = {key: rows[key].array[firsts] for key in keys}
     cells = np.full((len(names), 3, len(labels)), np.nan)
     cells[places, :, groups] = rows[["estimate", "ci_low", "ci_high"]].to_numpy(float)
     for name, values in zip(names, cells, strict=True):

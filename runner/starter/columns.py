@@ -56,10 +56,18 @@ class Columns:
                 censored = self.table.censored_readings(name)
                 values = censored[0] if censored else self.table.numbers(name, is_time=True)
             except InputError:
+                if self._is_spoilt(name):
+                    raise
                 continue
             if not np.isnan(values).all():
                 columns[name] = values
         return pd.DataFrame(columns)
+
+    def _is_spoilt(self, name: str) -> bool:
+        """Numbers with a bad cell among them. A guess without that column would mislead."""
+        cells = pd.to_numeric(self.table.frame[name].dropna(), errors="coerce")
+        is_label = is_named(name, "subject") or is_named(name, "nuisance")
+        return bool(cells.notna().mean() > 0.8) and not is_label
 
     def _codes(self, name: str) -> pd.Series:
         return pd.Series(self.table.coded_labels(name)[0])
