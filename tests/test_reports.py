@@ -90,6 +90,9 @@ def test_latex_tables_compile_with_any_label(tmp_path):
     table = exports.latex(
         Shown(["α", "β"], [False, True], [[each, "1"] for each in labels], 0, labels)
     )
+    table += exports.latex(
+        Shown(list("abcdef"), [False] + [True] * 5, [["g"] + ["1\n" + "2 to 3" * 4] * 5], 0), True
+    )
     assert r"$\alpha$" in table and r"$\mu$g/m$^{3}$" in table
     document = rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}"
     (tmp_path / "t.tex").write_text(document, encoding="utf-8")
@@ -206,6 +209,14 @@ def _tables():
     yield {"hour": hours, "conc": random.normal(9 * np.exp(-hours / 5), 0.1)}, "exp_decay(hour)"
     subjects = {"ID": np.arange(6).repeat(7), "Wt": np.arange(60, 66).repeat(7)}
     yield subjects | {"conc": random.normal(oral, 0.1), "Time": hours}, "ID: [size, ka, ke]"
+    dead = random.binomial(20, DOSES / (DOSES + 9))
+    yield {"dose": DOSES, "alive": 20 - dead, "dead": dead}, "trials: alive + dead"
+    yield (
+        {"dose": DOSES} | {f"rep{n}": random.normal(hill(DOSES), 0.1) for n in (1, 2)},
+        "[rep1, rep2]",
+    )
+    wells = {"sample": ["std"] * 21 + ["p"], "conc": [*DOSES, None]}
+    yield wells | {"od": random.normal(hill(np.append(DOSES, 9)), 0.02)}, "unknown_rows"
     dates = pd.date_range("2020-01-01", periods=90).strftime("%Y-%m-%d")
     yield {"level": random.normal(size=90), "when": dates}, "time: when"
 
@@ -238,3 +249,37 @@ def test_advice_fits_the_mistake():
     late = {"data": {"columns": {"h": [100, 101], "w": [1, 2]}}, "forcing": "h", "time": 101}
     advice = message(model=["dC/dt = w - k*C", "C(0) = 1"], statistics="mean(final(C))", **late)
     assert "C(100)" in advice and "interpolation" not in advice
+
+
+def test_a_fan_follows_a_cycle_in_the_formula():
+    model = ["dC/dt = 2*(1 + sin(2*pi*t/24)) - k*C", "C(0) = 0"]
+    result = runner.run(
+        {"method": "simulate", "model": model, "time": 2400, "N": 64},
+        parameters={"k": [0.5, 0.501]},
+        statistics="mean(time_max(C))",
+    )
+    assert max(layers(result, "fan")[0][-1].y) == approx(result.estimates["estimate"][0], rel=0.01)
+
+
+def test_unknowns_beyond_the_standards_get_a_bound_and_leave_their_plate_alone():
+    result = fitted(plate(a=20, b=30), group="drug", unknowns={"low": -1, "high": 5})
+    found = result.estimates.query("group == 'a'").set_index("name")
+    assert (found.loc["x[low]", "ci_high"], found.loc["x[high]", "ci_low"]) == approx((1, 300))
+    assert "not_estimable" not in set(result.tables["groups"]["verdict"])
+
+
+def test_dilutions_that_disagree_or_meet_a_logarithm_are_not_ok():
+    samples = pd.DataFrame({"name": "p", "fold": [1, 10], "y": hill(20.0)})
+    data, rows_key = pd.concat([plate(a=20), samples]), {"sample": "name", "dilution": "fold"}
+    assert (
+        "dilutions disagree" in rows(fitted(data, unknown_rows=rows_key)).loc["x[p, 1:10]", "note"]
+    )
+    logs = data.query("x != 0").eval("x = log10(x)")
+    with pytest.raises(runner.InputError, match="logarithm"):
+        fitted(logs, "y = 0.1 + 2/(1 + 10^(m - x))", parameters=free("m"), unknown_rows=rows_key)
+
+
+def test_a_log_axis_says_what_it_leaves_out():
+    drawn, chart = layers(fitted(plate(a=20).eval("y = y - 0.4"), plot={"log_y": True}), "fit")
+    line = next(each for each in drawn if each.label == "Fit")
+    assert "at or below zero" in chart.caption and np.isnan(line.y[0])

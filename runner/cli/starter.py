@@ -52,7 +52,7 @@ def _about_data(
     guess = guessed(columns, method)
     settings = guess.settings
     roles = {
-        "The response": columns.y,
+        "The response": ", ".join(columns.replicates) if "data" in settings else columns.y,
         "The predictor": columns.x if "model" in settings else None,
         "Each group's label": ", ".join(settings.get("group", ())),
         "Each subject's label": "".join(settings.get("random") or settings.get("cluster") or ()),
@@ -63,7 +63,8 @@ def _about_data(
     ]
     remarks.append("To name other columns, add y=COLUMN and x=COLUMN to `new`.")
     data = Path(os.path.relpath(path, target.parent)).as_posix()
-    whole = escaped({"method": settings["method"], "data": data} | settings)
+    source = {"path": data} | settings.pop("data") if "data" in settings else data
+    whole = escaped({"method": settings["method"], "data": source} | settings)
     text = yaml.safe_dump(
         whole, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
     )

@@ -85,7 +85,10 @@ def _value_at(settings: Mapping[str, Any], target: Place, source: Place) -> Any:
         entries = dict(enumerate(value)) if isinstance(value, list | tuple) else value
         entries = {str(k): v for k, v in entries.items()} if isinstance(entries, Mapping) else {}
         if str(key) not in entries:
-            missing, hint = dotted(target[: depth + 1]), suggestion(str(key), entries, "keys")
+            missing, hint = (
+                dotted(target[: depth + 1]),
+                suggestion(str(key), map(str, entries), "keys"),
+            )
             raise InputError(f"{dotted(source)}: there is no '{missing}' to refer to. {hint}")
         value = entries[str(key)]
     if isinstance(value, str) and value == "???":

@@ -140,7 +140,7 @@ class _PlainDumper(_Dumper):
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         is_text = kind is yaml.ScalarNode and value not in _NULLS
-        return _TEXT if is_text else str(super().resolve(kind, value, implicit))  # type: ignore[no-untyped-call]
+        return _TEXT if is_text else str(super().resolve(kind, value, implicit))
 
     def represent_text(self, text: Any) -> yaml.ScalarNode:
         text = str(text).lower() if isinstance(text, bool) else str(text)

@@ -193,3 +193,5 @@ ALIASES = {
     "pnorm": "normal_cdf",
     "qnorm": "normal_quantile",
 }
+# A formula with one of these may go up and down many times.
+CYCLIC = frozenset(["sin", "cos", "tan", "mod", "floor"])

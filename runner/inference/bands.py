@@ -105,9 +105,14 @@ class Bands:
         )
         if np.isfinite(noise.likelihood.limits).any():
             inputs = self._inputs(x, mu)
+            low, high = self._on_steady_scale(inputs, new)
+            # Close to a limit the link's scale overshoots, but the curve is surer than a reading.
+            linked = self._on_link_scale(inputs[MU.value], curve)
             ends = [
-                *self._on_link_scale(inputs[MU.value], curve),
-                *self._on_steady_scale(inputs, new),
+                np.where(linked[0] < low, low, linked[0]),
+                np.where(linked[1] > high, high, linked[1]),
+                low,
+                high,
             ]
         else:
             ends = [*(mu + curve), *(mu + new)]
@@ -132,7 +137,9 @@ class Bands:
         at = inputs[MU.value]
         step = change / spread(at) / _STEPS
         for _ in range(_STEPS):
-            at = np.clip(at + step * spread(at + step / 2 * spread(at)), low, high)
+            halfway = at + step / 2 * spread(at)
+            has_arrived = (halfway <= low) | (halfway >= high)
+            at = np.clip(np.where(has_arrived, halfway, at + step * spread(halfway)), low, high)
         return at
 
 

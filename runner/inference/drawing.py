@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from runner.errors import counted
 from runner.execution import cut
 from runner.execution.arrays import Array
 from runner.formula.tree import ONE, variable
@@ -39,7 +40,9 @@ def _weighted_residuals(analysis: Analysis, fitted: Array) -> Array:
 
 
 def response_label(view: CurveView, name: str) -> str:
-    return f"{name} / {view.spec.trials} (share)" if view.model.data.is_counted else name
+    data = view.model.data
+    name = f"{name} (% of controls)" if data.controls else name
+    return f"{name} as a share of {view.spec.trials}" if data.is_counted else name
 
 
 def curve_charts(
@@ -107,18 +110,22 @@ class Drawing:
             return y[y > 0].min() / 10, 10 * high
         return low - (high - low) / 2, high + (high - low) / 2
 
+    def _within_limits(self, layer: Layer) -> Layer:
+        """A line leaves the picture there; held at the limit, it would look like a plateau."""
+        (low, high), y = self._limits, np.asarray(layer.y)
+        if layer.kind == "line":
+            return replace(layer, y=np.where((y < low) | (y > high), np.nan, y))
+        if layer.kind == "band":
+            return replace(layer, y=np.clip(y, low, high), y2=np.clip(layer.y2, low, high))
+        return layer
+
     def _rows(self, group: int) -> Array:
         data = self.view.model.data
         return data.starts[group] + np.arange(data.sizes[group])
 
     def _panel(self, layers: list[Layer], title: str = "", y_label: str = "") -> Panel:
         # The band of a curve that the data do not determine would otherwise set the scale.
-        layers = [
-            replace(each, y=np.clip(each.y, *self._limits), y2=np.clip(each.y2, *self._limits))
-            if each.kind in ("band", "line")
-            else each
-            for each in layers
-        ]
+        layers = [self._within_limits(each) for each in layers]
         view, data = self.view, self.view.model.data
         response = ", ".join(each.label for each in data.responses)
         response = response_label(view, response)
@@ -270,6 +277,9 @@ class Drawing:
             charts = [self._overlaid()]
         else:
             charts = self._pages()
+        if self.view.spec.plot.log_y and (hidden := int((data.y <= 0).sum())):
+            note = f" The log axis leaves out {counted(hidden, 'reading')} at or below zero."
+            charts = [replace(each, caption=each.caption + note) for each in charts]
         layers = [
             Layer("hline", y=[0.0], role="reference"),
             *self._points(every, self.residuals, True),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from runner.config.keys.analysis import DataAnalysisSpec
 from runner.execution.arrays import Array, Values
+from runner.formula.functions import CYCLIC
 from runner.formula.tree import is_internal, variable, walk
 from runner.model.noise import MU
 from runner.model.observations import RESPONSE, TRIALS
@@ -18,7 +19,6 @@ from runner.optimize.curves import Curves
 from runner.optimize.separable import SeparableModel
 
 MOST_LINES = 12
-_CYCLIC = frozenset(["sin", "cos", "tan", "mod", "floor"])
 # Points along a curve: for one that may turn between readings, and for any other.
 _POINTS_PER_ROW, _LEAST_WHERE_ABRUPT, _MOST_FOR_CYCLES, _MOST_POINTS = 4, 360, 6000, 480
 
@@ -101,6 +101,11 @@ class CurveView:
     def line_groups(self) -> Array:
         return self.model.data.group[self.first_rows]
 
+    def lowest_standards(self, lines: Array) -> Array:
+        """Each line's least value of the predictor, leaving a blank aside."""
+        low, _, lowest_positive = self._extents[:, lines]
+        return np.where(low == 0, lowest_positive, low)
+
     def drawn_lines(self, groups: Values) -> Array:
         return np.flatnonzero(
             np.isin(self.line_groups, groups) & (self.line_groups < self.spec.plot.curves)
@@ -179,7 +184,7 @@ class CurveView:
     @cached_property
     def _points_needed(self) -> int:
         data, rows = self.model.data, int(self.model.data.sizes.max())
-        if data.predicted.ops & _CYCLIC:
+        if data.predicted.ops & CYCLIC:
             return int(np.clip(_POINTS_PER_ROW * rows, _LEAST_WHERE_ABRUPT, _MOST_FOR_CYCLES))
         if self.spec.events:
             return _MOST_POINTS
@@ -225,7 +230,9 @@ class CurveView:
             return low + shares[:, None] * (high - low)
         if not self.log_x:
             return np.linspace(low, high, points)
-        lowest = np.nan_to_num(lowest_positive, nan=1.0)
+        # From a zero dose, a line runs across an axis that other lines may have widened.
+        lowest = np.where(low > 0, lowest_positive, np.fmin.reduce(self._extents[2]))
+        lowest = np.nan_to_num(np.fmax(lowest, lowest_positive / 1e3), nan=1.0)
         return np.vstack(
             [np.minimum(low, lowest), np.geomspace(lowest, np.maximum(high, lowest), points)]
         )

@@ -9,7 +9,7 @@ from runner.config.keys.fit import UnknownRows
 from runner.errors import InputError
 from runner.execution.arrays import Array
 from runner.formula.tree import ONE
-from runner.model.responses import Response
+from runner.model.equations import Response
 from runner.model.rows import Groups, data_columns, groups_of, over_rows
 from runner.model.scope import Scope
 

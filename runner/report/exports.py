@@ -4,8 +4,10 @@ import re
 import unicodedata
 
 from runner.data.text import printable
-from runner.report.tables import Shown
+from runner.report.tables import Shown, column_parts, on_one_line
 
+# In characters.
+_PAGE_WIDTH = 72
 _SYMBOLS = "mu times cdot pm - leq geq approx neq rightarrow infty prime surd"
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -54,7 +56,7 @@ def markdown(shown: Shown) -> str:
     rows = [
         list(map(escaped, shown.headings)),
         rule,
-        *(list(map(escaped, row)) for row in shown.rows),
+        *(list(map(escaped, row)) for row in on_one_line(shown).rows),
     ]
     notes = [f"{number}. {escaped(note)}" for number, note in enumerate(shown.footnotes, start=1)]
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *notes]).rstrip() + "\n"
@@ -64,7 +66,8 @@ def _in_latex(character: str) -> str:
     """With no package. What pdfLaTeX cannot set is left to XeTeX and LuaTeX, or shown by number."""
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    name, (base, *marks) = unicodedata.name(character, ""), unicodedata.normalize("NFKD", character)
+    name = unicodedata.name(character, "")
+    base, *marks = list(unicodedata.normalize("NFKD", character))
     if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (?:FINAL )?([A-Z]+)", name):
         letter = greek[2].lower().replace("lamda", "lambda")
         if "Α" <= character <= "ω":
@@ -76,16 +79,31 @@ def _in_latex(character: str) -> str:
     return rf"\ifdefined\Umathchar {character}\else{{[}}U+{ord(character):04X}{{]}}\fi{{}}"
 
 
-def latex(shown: Shown) -> str:
+def latex(shown: Shown, is_divisible: bool = False) -> str:
+    """A table whose first column names its rows may be divided, to fit the page."""
+
     def escaped(text: str) -> str:
         return "".join(map(_in_latex, unicodedata.normalize("NFC", _one_line(text))))
 
-    def line(row: list[str]) -> str:
-        return " & ".join(map(escaped, row)) + r" \\"
+    def cell(text: str, is_number: bool) -> str:
+        first, _, second = text.partition("\n")
+        if not (is_number and second):
+            return escaped(text)
+        lines = rf"{escaped(first)}\\{{\scriptsize {escaped(second)}}}"
+        return r"\begin{tabular}[t]{@{}r@{}}" + lines + r"\end{tabular}"
 
-    columns = "".join("r" if numeric else "l" for numeric in shown.numeric)
+    def tabular(places: list[int]) -> list[str]:
+        head, *body = (
+            " & ".join(cell(row[place], shown.numeric[place]) for place in places) + r" \\"
+            for row in (shown.headings, *shown.rows)
+        )
+        columns = "".join("r" if shown.numeric[place] else "l" for place in places)
+        opening = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline"]
+        return [*opening, *body, r"\hline", r"\end{tabular}"]
+
+    parts = column_parts(shown, _PAGE_WIDTH) if is_divisible else [[*range(len(shown.headings))]]
+    tables = "\n\n\\medskip\n".join("\n".join(tabular(part)) for part in parts)
     notes = [
         rf"\par {{[}}{n}{{]}} {escaped(note)}" for n, note in enumerate(shown.footnotes, start=1)
     ]
-    head = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", line(shown.headings), r"\hline"]
-    return "\n".join([*head, *map(line, shown.rows), r"\hline", r"\end{tabular}", *notes]) + "\n"
+    return "\n".join([tables, *notes]) + "\n"

@@ -12,7 +12,6 @@ from runner.report.selection import Selection
 from runner.report.tables import (
     HEADLINE_TABLES,
     Shown,
-    on_one_line,
     shown_estimates,
     shown_spread,
     shown_table,
@@ -62,7 +61,9 @@ def write_exports(folder: Path, tables: dict[str, Shown]) -> None:
     for name, shown in tables.items():
         if not shown.hidden:
             (folder / "tables" / f"{name}.md").write_text(exports.markdown(shown), encoding="utf-8")
-            (folder / "tables" / f"{name}.tex").write_text(exports.latex(shown), encoding="utf-8")
+            (folder / "tables" / f"{name}.tex").write_text(
+                exports.latex(shown, name == "groups"), encoding="utf-8"
+            )
 
 
 def publish(record: Record, folder: Path, formats: Sequence[str]) -> list[str]:
@@ -77,7 +78,7 @@ def publish(record: Record, folder: Path, formats: Sequence[str]) -> list[str]:
         )
     }
     if groups := Selection(record).groups(_MOST_EXPORTED_ROWS):
-        tables["groups"] = on_one_line(groups)
+        tables["groups"] = groups
     if spread := shown_spread(findings.tables, _MOST_EXPORTED_ROWS):
         tables["outputs"] = spread
     for name in HEADLINE_TABLES.keys() & findings.tables.keys():

@@ -1,6 +1,7 @@
 """What a reader is shown of a run. The rest stays in its files."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from runner.report.tables import (
     shown_estimates,
     shown_table,
 )
-from runner.results.findings import CRITERIA
+from runner.results.findings import CRITERIA, INVERSION
 from runner.results.groups import judged, own_rows
 from runner.results.record import Record
 
@@ -29,6 +30,17 @@ _MOST_QUANTITIES, _MOST_ANSWERS = 12, 6
 _LEADING = ("ec50", "ec50_ratio")
 # What a library curve adds unasked. It is in the table, but is no headline.
 _INCIDENTAL = re.compile(r"pec50|ec10|ec90|log_ec50")
+
+
+def informative(rows: pd.DataFrame, config: Mapping[str, Any]) -> pd.DataFrame:
+    """Without a library curve's quantities that say nothing here."""
+    written = f"{config.get('model')} {config.get('statistics')}"
+    names, idle = rows["name"].str.partition("[")[0], ["ic50_relative"]
+    if not rows["estimate"][names == "pec50"].median() >= _LEAST_MOLAR_PEC50:
+        idle.append("pec50")
+    if rows["estimate"][names == "ic50_absolute"].isna().all():
+        idle.append("ic50_absolute")
+    return rows[~names.isin([name for name in idle if name not in written])]
 
 
 def _with_intervals_folded(shown: Shown) -> Shown:
@@ -55,13 +67,7 @@ class Selection:
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
-        """Without a library curve's quantities that say nothing here."""
-        rows, config = self.record.findings.estimates, self.record.config
-        written = f"{config['model']} {config.get('statistics')}"
-        names, idle = rows["name"].str.partition("[")[0], ["ic50_relative"]
-        if not rows["estimate"][names == "pec50"].median() >= _LEAST_MOLAR_PEC50:
-            idle.append("pec50")
-        return rows[~names.isin([name for name in idle if name not in written])]
+        return informative(self.record.findings.estimates, self.record.config)
 
     @cached_property
     def _by_group(self) -> pd.DataFrame:
@@ -118,6 +124,10 @@ class Selection:
         """The rows to state in words. A table of groups speaks for itself."""
         rows = self.ungrouped[~self.ungrouped["name"].isin(CRITERIA)]
         rows = rows[~rows["name"].str.fullmatch(_INCIDENTAL.pattern)]
+        if len(self._by_group):
+            # What the groups share is the answer only if nothing of theirs leads.
+            has_a_lead = self._by_group["name"].isin(_LEADING).any()
+            rows = rows[(rows["interval"] == INVERSION) | (not has_a_lead)]
         if len(rows) > _MOST_ANSWERS and rows["group"].any():
             rows = rows[(rows["group"] == "") | (rows["group"] == rows["group"].iloc[0])]
             rows = rows[:0] if len(self._by_group) else rows
@@ -125,7 +135,7 @@ class Selection:
         is_curve = self.record.config["method"] == "fit"
         ordered = sorted(
             rows.itertuples(),
-            key=lambda row: (row.interval != "inversion" or not is_curve, row.name not in _LEADING),
+            key=lambda row: (row.interval != INVERSION or not is_curve, row.name not in _LEADING),
         )
         return ordered[:_MOST_ANSWERS]
 

@@ -48,6 +48,18 @@ def on_one_line(shown: Shown) -> Shown:
     return replace(shown, rows=[list(map(joined, row, shown.numeric)) for row in shown.rows])
 
 
+def column_parts(shown: Shown, width: int) -> list[list[int]]:
+    """The columns in sets that fit so many characters. Each set starts with the first column."""
+    columns = zip(shown.headings, *shown.rows, strict=True)
+    widths = [2 + max(len(line) for cell in each for line in cell.split("\n")) for each in columns]
+    parts = [[0, 1]]
+    for place in range(2, len(widths)):
+        if parts[-1][-1] > 1 and sum(widths[each] for each in (*parts[-1], place)) > width:
+            parts.append([0])
+        parts[-1].append(place)
+    return parts
+
+
 def significant(value: float, digits: int) -> str:
     if not math.isfinite(value):
         return ""

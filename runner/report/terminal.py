@@ -16,6 +16,7 @@ from runner.report.selection import Selection
 from runner.report.tables import (
     SPREAD_TITLE,
     Shown,
+    column_parts,
     on_one_line,
     shown_spread,
 )
@@ -50,12 +51,7 @@ def print_table(console: Console, shown: Shown) -> None:
 def _print_groups(console: Console, shown: Shown) -> None:
     """In as many tables as the width calls for, with each group on one line."""
     rows = on_one_line(shown).rows
-    widths = [max(map(len, column)) + 2 for column in zip(shown.headings, *rows, strict=True)]
-    parts = [[0, 1]]
-    for place in range(2, len(widths)):
-        if parts[-1][-1] > 1 and sum(widths[each] for each in (*parts[-1], place)) > console.width:
-            parts.append([0])
-        parts[-1].append(place)
+    parts = column_parts(on_one_line(shown), console.width)
     for part in parts:
         headings, *body = ([row[place] for place in part] for row in (shown.headings, *rows))
         own = Shown(headings, [shown.numeric[place] for place in part], body, 0)

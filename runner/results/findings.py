@@ -27,6 +27,8 @@ NO_ROWS = "Too few points: every row of this group has a missing value."
 CRITERIA = ("sse", "deviance", "log_likelihood")
 # A simulation's intervals give only its precision, apart from these kinds.
 LAW_INTERVAL, NESTED_INTERVAL = "fitted_law", "nested"
+# That of an unknown, or of an input that was solved for.
+INVERSION = "inversion"
 # Rows of draws.csv.
 KEPT_DRAWS = 10_000
 MOST_DRAW_COLUMNS = 100

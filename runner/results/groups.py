@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 
 from runner.execution.arrays import Array
-from runner.results.findings import CRITERIA, VERDICTS
+from runner.results.findings import CRITERIA, INVERSION, VERDICTS
 
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 def own_rows(estimates: pd.DataFrame) -> pd.DataFrame:
-    """Those that belong to a group, if there are several groups. What is shared has none."""
+    """Those that belong to a group, if there are several groups. What is shared has none.
+
+    An unknown sample is not the group's own, and says nothing of its curve.
+    """
     own = estimates[(estimates["group"] != "") & ~estimates["name"].isin(CRITERIA)]
+    own = own[own["interval"] != INVERSION]
     return own if own["group"].nunique() > 1 else own[:0]
 
 

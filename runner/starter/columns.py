@@ -1,5 +1,6 @@
 """What a table's columns probably are, from their names and their values."""
 
+import keyword
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +12,15 @@ from runner.data.table import Table
 from runner.errors import InputError
 
 _WORDS = {
-    "row": "rownames|row|index|obs|unnamed|no",
+    "row": "rownames|row|index|obs|unnamed",
     "dose": "doses?|dosage|conc|concentration|logdose|logconc|substrate|[munp]m|µm",
     "time": "times?|t|hours?|h|hr|days?|weeks?|months?|years?|minutes?|min|date|datetime|age",
     "subject": "subject|subj|patient|animal|id|participant|donor|mouse|rat|rabbit|chick|tree|seed"
     "|plant|exper|experiment|run|batch",
     "trials": "total|n|trials|tested|exposed|size|number|num",
     "events": "dead|deaths|died|killed|affected|responders|successes|positive|alive|survived|r|k",
+    "survivors": "alive|survived",
+    "sample": "sample|name|label|id",
     "error": "uncertainty|sd|se|sem|error|sigma|std|stderr",
     "nuisance": "well|rep|replicate|plate|tank",
     "response": "y|response|effect|signal|outcome",
@@ -32,6 +35,10 @@ def is_named(name: str, kind: str) -> bool:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).lower())
     telling = [word for word in words if len(word) > 2 or len(words) == 1]
     return any(re.fullmatch(_WORDS[kind], word) for word in telling)
+
+
+def in_formula(column: str) -> str:
+    return column if column.isidentifier() and not keyword.iskeyword(column) else f"`{column}`"
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,10 @@ class Columns:
                 columns[name] = values
         return pd.DataFrame(columns)
 
+    @cached_property
+    def numeric(self) -> list[str]:
+        return [str(name) for name in self.numbers]
+
     def _is_spoilt(self, name: str) -> bool:
         """Numbers with a bad cell among them. A guess without that column would mislead."""
         cells = pd.to_numeric(self.table.frame[name].dropna(), errors="coerce")
@@ -91,9 +102,10 @@ class Columns:
         """The columns of numbers that vary, within a subject too."""
         names = [
             name
-            for name in self.numbers
+            for name in self.numeric
             if self.numbers[name].nunique() > 1
             and not any(is_named(name, kind) for kind in ("subject", "error", "nuisance"))
+            and "dilut" not in name.lower()
         ]
         if self.subject:
             within = self.numbers.groupby(self._codes(self.subject)).nunique().max()
@@ -125,6 +137,7 @@ class Columns:
         ]
         if len(others) < (2 if self.given_y else 3):
             set_doses = []
+        set_doses += [name for name in doses if self._looks_like_doses(name)]
         spaced = [name for name in others[:1] if self._looks_like_doses(name)]
         return [
             *(n for n in others if n == "x"),
@@ -137,7 +150,8 @@ class Columns:
 
     @property
     def x_is_time(self) -> bool:
-        return self.x is not None and (self.is_dated(self.x) or is_named(self.x, "time"))
+        x = self.x
+        return x is not None and (self.is_dated(x) or is_named(x, "time"))
 
     @property
     def x_is_dose(self) -> bool:
@@ -150,23 +164,27 @@ class Columns:
 
     @cached_property
     def counts(self) -> tuple[str, str] | None:
-        """The events, and the number that they are out of."""
+        """The events, and a formula for the number that they are out of."""
         whole = [
-            n for n in self.numbers if n != self.x and not (self.numbers[n].dropna() % 1).any()
+            n for n in self.numeric if n != self.x and not (self.numbers[n].dropna() % 1).any()
         ]
         events = [self.given_y] if self.given_y else [n for n in whole if n in self._measured][::-1]
         for trials in (name for name in whole if is_named(name, "trials") and self.x):
             for name in sorted(events, key=lambda each: not is_named(each, "events")):
                 part, total = self.numbers[name], self.numbers[trials]
                 if name in whole and name != trials and not ((part < 0) | (part > total)).any():
-                    return name, trials
+                    return name, in_formula(trials)
+        outcomes = [name for name in whole if is_named(name, "events")]
+        if self.x and len(outcomes) == 2 and self.given_y in (None, *outcomes):
+            event = self.given_y or min(outcomes, key=lambda each: is_named(each, "survivors"))
+            return event, " + ".join(map(in_formula, outcomes))
         return None
 
     @cached_property
     def y(self) -> str:
         if self.given_y or self.counts:
             return self.given_y or (self.counts or ("",))[0]
-        others = [name for name in self._measured or self.numbers if name != self.x]
+        others = [name for name in self._measured or self.numeric if name != self.x]
         if not others:
             raise InputError(
                 f"{self.table.source} has too few columns of numbers: "
@@ -180,7 +198,7 @@ class Columns:
     @cached_property
     def groups(self) -> list[str]:
         """Labels that each have a whole curve, or a sample, of their own."""
-        found, used = [], (self.x, self.y, self.subject, *(self.counts or ()))
+        found, used = [], (self.x, self.y, self.subject)
         for name in (n for n in self._names if n not in used and not is_named(n, "nuisance")):
             codes = self._codes(name)
             is_code = name not in self.numbers or bool(
@@ -194,3 +212,17 @@ class Columns:
             if sizes.median() >= 4:
                 found.append(name)
         return found[: 1 if self.x else 2]
+
+    @cached_property
+    def samples(self) -> str | None:
+        """The column that names the rows with a reading and no dose."""
+        is_unknown = self.numbers[str(self.x)].isna() & self.numbers[self.y].notna()
+        names = (name for name in self._names if is_named(name, "sample") and is_unknown.any())
+        return next((name for name in names if (self._codes(name)[is_unknown] >= 0).all()), None)
+
+    @cached_property
+    def replicates(self) -> list[str]:
+        """Columns that are named as the response is, but for a number."""
+        stem = re.sub(r"\d+$", "", self.y)
+        alike = [name for name in self.numeric if re.fullmatch(rf"{re.escape(stem)}\d+", name)]
+        return alike if len(alike) > 1 and self.x not in alike and not self.given_y else []

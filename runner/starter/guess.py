@@ -1,6 +1,5 @@
 """The analysis that a table probably calls for."""
 
-import keyword
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 from runner.config.draft import read_draft
 from runner.errors import InputError
 from runner.job import prepare
-from runner.starter.columns import Columns, is_named
+from runner.starter.columns import Columns, in_formula, is_named
 
 # A curve must beat the straight line by this much in AIC.
 _CLEAR_GAIN = 6.0
@@ -35,10 +34,6 @@ class Guess:
     varying: list[str] = field(default_factory=list)
 
 
-def in_formula(column: str) -> str:
-    return column if column.isidentifier() and not keyword.iskeyword(column) else f"`{column}`"
-
-
 def _of_curve(kind: str, curve: str, columns: Columns) -> Guess:
     model = f"{in_formula(columns.y)} = {curve}({in_formula(str(columns.x))})"
     return Guess(kind, {"method": "fit", "model": model}, _CURVES[curve][1])
@@ -56,14 +51,15 @@ def _dose_curve(columns: Columns) -> str:
 
 
 def _counts(columns: Columns, trials: str) -> Guess:
-    x, share = columns.numbers[str(columns.x)], columns.numbers[columns.y] / columns.numbers[trials]
+    total = sum(columns.numbers[n] for n in columns.numeric if in_formula(n) in trials.split(" + "))
+    x, share = columns.numbers[str(columns.x)], columns.numbers[columns.y] / total
     guess = _of_curve(f"counts out of {trials}", _dose_curve(columns), columns)
     fixed = {"bottom": 0, "top": 1}
     # Undosed controls that respond need a plateau of their own.
     start, level = ("bottom", 0) if share.corr(x.rank()) >= 0 else ("top", 1)
     if _dose_curve(columns) == "hill" and (share[x == 0] != level).any():
         del fixed[start]
-    guess.settings |= {"likelihood": "binomial", "trials": in_formula(trials), "parameters": fixed}
+    guess.settings |= {"likelihood": "binomial", "trials": trials, "parameters": fixed}
     guess.varying = ["ec50"]
     return guess
 
@@ -155,6 +151,18 @@ def guessed(columns: Columns, method: str | None) -> Guess:
     is_sample = not columns.x or (method == "bootstrap" and not has_a_curve)
     guess = _sample(columns) if is_sample else _relation(columns)
     guess.settings |= {"method": method} if method else {}
+    if not is_sample and columns.replicates and not columns.counts:
+        guess.settings["data"] = {"wide": {"columns": columns.replicates, "values": "reading"}}
+        guess.settings["model"] = "reading = " + guess.settings["model"].partition(" = ")[2]
+    if columns.x_is_dose and guess.settings["method"] == "fit" and columns.samples:
+        dilution = [in_formula(name) for name in columns.numeric if "dilut" in name.lower()]
+        guess.settings["unknown_rows"] = dict(
+            zip(("sample", "dilution"), [columns.samples, *dilution], strict=False)
+        )
+        return Guess(
+            "a standard curve with unknowns",
+            guess.settings | ({"group": columns.groups} if columns.groups else {}),
+        )
     if columns.groups:
         guess.settings["group"] = columns.groups
     if subject := columns.subject:

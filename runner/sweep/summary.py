@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from runner.config.keys.values import to_level
 from runner.config.references import unescaped
 from runner.report.page import MOST_ROWS, render
 from runner.report.publish import write_exports, write_figures, write_page
+from runner.report.selection import informative
 from runner.report.tables import Shown, shown_estimates
 from runner.results.csv_files import csv_bytes, read_table
 from runner.results.findings import COLUMNS, NUMBER_COLUMNS
@@ -40,9 +41,11 @@ class Summary:
     failures: list[str]
     level: float
     method: str
+    settings: Mapping[str, Any]
 
     def shown(self, most: int) -> Shown:
         done = self.table[self.table["status"] == "complete"]
+        done = informative(done, self.settings) if len(done) else done
         return shown_estimates(done[["job", *self.keys, *COLUMNS]], self.level, self.method, most)
 
 
@@ -74,7 +77,12 @@ def collect(folder: Path, plan: Plan) -> Summary:
     level = to_level(plan.draft.settings.get("level") or 0.95)
     method = "" if "method" in plan.swept else str(plan.draft.settings.get("method")).lower()
     return Summary(
-        pd.concat(parts, ignore_index=True), list(keys.values()), failures, level, method
+        pd.concat(parts, ignore_index=True),
+        list(keys.values()),
+        failures,
+        level,
+        method,
+        plan.draft.settings,
     )
 
 

@@ -9,7 +9,7 @@ from runner.execution.arrays import Array
 from runner.inference.analysis import Analysis
 from runner.inference.bands import Bands
 from runner.inference.view import CurveView
-from runner.methods.fit.unknowns import is_log_dose
+from runner.methods.fit.unknowns import is_a_logarithm, is_log_dose
 
 _POINTS, _MOST_GROUPS = 4001, 1000
 
@@ -32,7 +32,7 @@ def standards_table(view: CurveView, analyses: Sequence[Analysis]) -> pd.DataFra
     """Recovery and CV are in percent, of the readings that the curve reaches."""
     data, parts = view.model.data, []
     assert view.x is not None
-    for analysis in analyses:
+    for analysis in () if is_a_logarithm(view) else analyses:
         for group in analysis.fit.groups[analysis.usable & (analysis.fit.groups < _MOST_GROUPS)]:
             rows, lines = (
                 data.starts[group] + np.arange(data.sizes[group]),

@@ -9,13 +9,14 @@ from scipy import special
 
 from runner.errors import InputError
 from runner.execution.arrays import Array
+from runner.formula.tree import number, walk
 from runner.inference import checks
 from runner.inference.analysis import Analysis
 from runner.inference.bands import Bands
 from runner.inference.view import CurveView
 from runner.model.observations import TRIALS
 from runner.results.charts import Layer
-from runner.results.findings import Estimate
+from runner.results.findings import INVERSION, Estimate
 from runner.results.rows import EstimateRows
 
 
@@ -33,6 +34,11 @@ def check_unknowns(view: CurveView, unknowns: Mapping[str, list[float]]) -> None
         raise InputError("unknowns: a standard curve needs a model with one predictor.")
     if np.ptp(data.columns.get(TRIALS.value, 0)):
         raise InputError("unknowns: trials differs between rows, so a new reading's is not known.")
+    if data.unknowns and (data.unknowns.dilutions != 1).any() and is_a_logarithm(view):
+        raise InputError(
+            f"unknown_rows.dilution: '{view.predictor}' seems to be a logarithm, which a dilution "
+            "does not multiply. Fit the concentration itself, or use hill_log."
+        )
     if data.unknowns and noise.on_logs and data.unknowns.readings.min() <= 0:
         raise InputError("unknown_rows: a lognormal reading must be above zero.")
     for name, readings in unknowns.items():
@@ -45,6 +51,7 @@ class Unknowns:
     """Some samples, each with the mean of its readings on the scale that is fitted."""
 
     groups: Array
+    samples: Array
     names: Array
     means: Array
     variances: Array
@@ -73,7 +80,7 @@ class Unknowns:
         )
         titles = (f"{view.predictor}[" + names + "]").to_numpy(object)
         columns = (found[key].to_numpy() for key in ("mean", "var", "n", "dilution", "cut"))
-        return cls(found["group"].to_numpy(), titles, *columns)
+        return cls(found["group"].to_numpy(), found["name"].to_numpy(object), titles, *columns)
 
 
 def _readings(view: CurveView, listed: Mapping[str, list[float]], groups: Array) -> pd.DataFrame:
@@ -102,8 +109,10 @@ def add_unknowns(
     lines = pd.Index(view.line_groups).get_indexer(pd.Index(unknowns.groups))
     estimate = _read(Bands(view, analysis, lines), unknowns)
     y = np.asarray(view.model.noise.to_response_scale(unknowns.means))
+    # Between the blank and the lowest standard, a log axis has its break.
+    is_drawn = estimate.estimate >= view.lowest_standards(lines)
     for group in np.unique(unknowns.groups[unknowns.groups < view.spec.plot.curves]).tolist():
-        own = np.flatnonzero((unknowns.groups == group) & estimate.is_given)
+        own = np.flatnonzero((unknowns.groups == group) & is_drawn)
         ends = np.concatenate([estimate.ci_low[own], estimate.ci_high[own]])
         layers[group] = Layer("readings", estimate.estimate[own], y[own], ends, "Unknowns", "alert")
     for values in (estimate.estimate, estimate.ci_low, estimate.ci_high):
@@ -113,6 +122,7 @@ def add_unknowns(
             else values * unknowns.dilutions
         )
     estimate.se *= 1 if is_log_dose(view) else unknowns.dilutions
+    _judge_dilutions(estimate, unknowns)
     for name, places in (
         pd.Series(unknowns.names).groupby(unknowns.names, sort=False).groups.items()
     ):
@@ -120,6 +130,31 @@ def add_unknowns(
         part.name = str(name)
         rows.add([part], unknowns.groups[places])
     return layers
+
+
+def _judge_dilutions(estimate: Estimate, unknowns: Unknowns) -> None:
+    """One sample's intervals should overlap, whatever its dilution."""
+    ends = pd.DataFrame({"low": estimate.ci_low, "high": estimate.ci_high})
+    by_sample = ends.groupby([unknowns.groups, unknowns.samples])
+    are_apart = by_sample["low"].transform("max") > by_sample["high"].transform("min")
+    if are_apart.any():
+        estimate.caution(
+            checks.REPLICATE_READINGS,
+            "Its dilutions disagree. The sample may not dilute as the standards do, or the "
+            "predictor is a logarithm and not the concentration.",
+            are_apart.to_numpy(),
+        )
+
+
+def is_a_logarithm(view: CurveView) -> bool:
+    """Whether the predictor of a user's own formula plainly is one."""
+    name = view.predictor or ""
+    powers = (node for node in walk(view.model.data.predicted) if node.op == "power")
+    is_exponent = any(node.args[0] is number(10) and name in node.args[1].names for node in powers)
+    has_negatives = view.x is not None and view.x.min() < 0
+    return not is_log_dose(view) and bool(
+        is_exponent or has_negatives or name.lower().startswith("log")
+    )
 
 
 def is_log_dose(view: CurveView) -> bool:
@@ -156,7 +191,7 @@ def _read(bands: Bands, unknowns: Unknowns) -> Estimate:
         )
         for edge in (0, -1)
     ]
-    estimate.set_interval("inversion", *ends)
+    estimate.set_interval(INVERSION, *ends)
     step = 1e-6 * (grid[place + 1, curves] - grid[place, curves])
     slope = np.abs(np.diff(bands.fitted(np.array([x, x + step])), axis=0)[0]) / step
     _, new = bands.errors(x[None], counts)
@@ -176,12 +211,20 @@ def _read(bands: Bands, unknowns: Unknowns) -> Estimate:
     estimate.withhold(
         checks.RANGE, "The curve reaches this reading more than once.", crossings.sum(axis=0) > 1
     )
-    estimate.withhold(
-        checks.RANGE,
-        "The reading lies outside the standards. Dilute the sample, or extend the standards.",
-        ~crossed,
-        keep_bounds=True,
-    )
+    gaps = np.abs(bands.fitted(grid[[0, -1]]) - response)
+    is_above, is_open = gaps[1] < gaps[0], ~crossed & np.isnan(ends).all(axis=0) & estimate.is_given
+    lowest = bands.view.lowest_standards(bands.lines)
+    estimate.ci_low[is_open & is_above] = grid[-1][is_open & is_above]
+    estimate.ci_high[is_open & ~is_above] = lowest[is_open & ~is_above]
+    for note, where in (
+        ("It lies outside the standards, above them. Dilute the sample.", is_above),
+        (
+            "It lies outside the standards, below them. Dilute it less, or add lower ones.",
+            ~is_above,
+        ),
+    ):
+        estimate.withhold(checks.RANGE, note, ~crossed & where, keep_bounds=True)
+    estimate.interval[:] = INVERSION
     estimate.caution(
         checks.RANGE,
         "The interval runs past the standards on one side.",

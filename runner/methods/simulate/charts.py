@@ -46,12 +46,17 @@ def outputs_of_interest(scenario: Scenario) -> dict[Node, list[float]]:
     return dict(list(found.items())[:_MOST_OUTPUTS])
 
 
-def _as_written(scenario: Scenario, formula: Node) -> str:
+def as_written(scenario: Scenario, formula: Node) -> str:
     """An output with no name goes by what the first statistic of it says, as in max(C)."""
     name = next(name for name, each in scenario.statistics.items() if formula in walk(each))
     text = scenario.spec.statistics.get(name, name)
     inside = re.fullmatch(r"\w+\((.*?)(?:\s*[<>]=?\s*[-+.\deE]+|,\s*[.\d]+)?\)", text.strip())
     depths = np.cumsum([(each == "(") - (each == ")") for each in inside[1]] if inside else [-1])
+    own = [
+        each for each in outputs_of_interest(scenario) if each in walk(scenario.statistics[name])
+    ]
+    if len(own) > 1:
+        return f"Output {own.index(formula) + 1} of {name}"
     return inside[1] if inside and depths.min() >= 0 else f"Output behind {name}"
 
 
@@ -84,7 +89,7 @@ def output_charts(simulation: Simulation) -> list[Chart]:
         label = (
             (len(outputs) == 1 and not simulation.spec.plot.y and simulation.spec.plot.y_label)
             or simulation.scenario.label(formula)
-            or _as_written(simulation.scenario, formula)
+            or as_written(simulation.scenario, formula)
         )
         marks = [Layer("vline", thresholds, label="Threshold", role="alert")] if thresholds else []
         ranks = np.union1d(thinned(values.size, 300), np.arange(values.size)[-100:])

@@ -7,7 +7,7 @@ import numpy as np
 from runner.dynamics.outputs import TimeReducers
 from runner.dynamics.solver import Dynamics
 from runner.execution.arrays import Array
-from runner.formula.functions import COMPARISONS
+from runner.formula.functions import COMPARISONS, CYCLIC
 from runner.formula.reducers import PERIOD_REDUCERS
 from runner.formula.tree import Node, find, variable, walk
 from runner.methods.simulate.inputs import Draws
@@ -18,6 +18,8 @@ from runner.results.charts import Chart, Layer, Panel
 _DRAWS, _DRAWS_OF_A_LONG_RUN, _LONG_RUN = 500, 100, 1000
 _POINTS, _MOST_PERIODS, _MOST_PANELS = 101, 2000, 12
 _POINTS_PER_STOP, _POINTS_AMONG_STOPS, _MOST_POINTS, _STRETCHES = 24, 2000, 50_000, 600
+# A prime number of steps, so that they do not keep in step with a round period.
+_POINTS_OF_CYCLES, _POINTS_OF_SWINGS = 20_012, 4002
 _MOST_VALUES, _LEAST_DRAWS = 2**22, 20
 
 
@@ -97,10 +99,22 @@ def _asked_first(scenario: Scenario, states: list[str]) -> list[int]:
     return sorted(range(len(states)), key=lambda place: states[place] not in asked)[:_MOST_PANELS]
 
 
+def _is_jagged(paths: Array) -> bool:
+    """Whether some state swings too fast for these times. `paths` are by time, state and draw."""
+    steps = np.diff(paths[:, :, 0], axis=0)
+    is_large = np.abs(steps) > 0.05 * np.ptp(paths[:, :, 0], axis=0)
+    turns = (steps[1:] * steps[:-1] < 0) & is_large[1:]
+    return bool((turns.sum(axis=0) > len(steps) / 15).any())
+
+
 def _state_panels(
     scenario: Scenario, dynamics: Dynamics, values: Draws, draws: int, points: int
 ) -> list[Panel]:
     times, paths = dynamics.paths(values, draws, points)
+    if points < _POINTS_OF_SWINGS and _is_jagged(paths):
+        draws = min(draws, max(_MOST_VALUES // (_POINTS_OF_SWINGS * paths.shape[1]), _LEAST_DRAWS))
+        values = {name: each[:draws] if each.ndim else each for name, each in values.items()}
+        times, paths = dynamics.paths(values, draws, _POINTS_OF_SWINGS)
     paths, states = paths[..., np.isfinite(paths).all(axis=(0, 1))], list(dynamics.system.rates)
     return [
         Panel(
@@ -130,6 +144,8 @@ def fan_charts(simulation: Simulation) -> list[Chart]:
     solver, size = simulation.waves.outputs.solver, len(dynamics.system.rates)
     stops = len(solver.timeline.stops) if solver else 2
     points, is_long = _points(stops), stops + size**2 > _LONG_RUN
+    if any(rate.ops & CYCLIC for rate in dynamics.system.rates.values()):
+        points, is_long = max(points, _POINTS_OF_CYCLES), True
     draws = min(_DRAWS_OF_A_LONG_RUN if is_long else _DRAWS, simulation.waves.drawn)
     draws = min(draws, max(_MOST_VALUES // (points * max(size, 1)), _LEAST_DRAWS))
     values = {name: sample[variable(name)][:draws] for name in inputs.variables}

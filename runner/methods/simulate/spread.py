@@ -9,7 +9,7 @@ from runner.distributions.distribution import Distribution, empirical
 from runner.execution import generator
 from runner.formula.program import evaluate
 from runner.formula.tree import find
-from runner.methods.simulate.charts import outputs_of_interest
+from runner.methods.simulate.charts import as_written, outputs_of_interest
 from runner.methods.simulate.simulation import Simulation
 from runner.model.drawn import score_of
 from runner.results.findings import KEPT_DRAWS
@@ -19,8 +19,8 @@ def output_spread(simulation: Simulation) -> pd.DataFrame:
     """From the draws that are kept. With no named output, it is what the statistics are of."""
     scenario, records = simulation.scenario, []
     outputs = scenario.outputs or {
-        scenario.label(formula) or f"output {number}": formula
-        for number, formula in enumerate(outputs_of_interest(scenario), start=1)
+        scenario.label(formula) or as_written(scenario, formula): formula
+        for formula in outputs_of_interest(scenario)
     }
     for name, formula in outputs.items():
         values = pd.Series(simulation.waves.sample[formula]).replace([np.inf, -np.inf], np.nan)
