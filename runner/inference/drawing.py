@@ -17,7 +17,7 @@ from runner.optimize.fit import fitted_rows
 from runner.results.charts import Chart, Kind, Layer, Panel, Role, scattered
 
 _PAGE = 24
-_MOST_OVERLAID, _MOST_MEANS = 6, 40
+_MOST_OVERLAID, _MOST_MEANS = 6, 24
 _KEYS = {"means": " Bars are means ± SE.", "marks": " A diamond marks the EC50."}
 
 
