@@ -352,3 +352,23 @@ def test_bounds_on_spreads_and_noise_are_honoured_or_refused():
     correlated = {"random": {"id": {"parameters": ["top", "ec50"], "correlated": True}}}
     with pytest.raises(runner.InputError, match="cannot be fixed or bounded"):
         run(HILL | correlated | {"parameters": {"corr(top, ec50)": {"min": 0}}}, curves())
+
+
+def test_scatter_that_follows_the_signal_does_not_hide_a_second_phase():
+    subject, t = (
+        np.repeat(np.arange(6), 11),
+        np.tile([0.25, 0.5, 0.75, 1, 1.25, 2, 3, 4, 5, 6, 8], 6),
+    )
+    experiment = {"model": "y = exp_decay(t)", "random": {"id": ["y0", "rate"]}, "interval": "wald"}
+
+    def alarms(tail):
+        for seed in range(12):
+            random = np.random.default_rng(seed)
+            start, rate = random.normal(2.8, 0.5, 6), random.lognormal(0.55, 0.2, 6)
+            y = (start[subject] * np.exp(-rate[subject] * t) + tail) * random.normal(
+                1, 0.12, t.size
+            )
+            notes = run(experiment, pd.DataFrame({"id": subject, "t": t, "y": y})).estimates["note"]
+            yield notes.str.contains("Lack of fit").any()
+
+    assert sum(alarms(0.6 * np.exp(-t / 3))) >= 9 and sum(alarms(0.15)) <= 2

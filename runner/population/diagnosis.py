@@ -106,7 +106,10 @@ class Diagnosis:
         left = self._left_over(columns) - taken @ self._typical_slopes
         # A level whose own residuals are large counts for less.
         squares = np.bincount(cells, residuals**2) - np.bincount(cells, residuals) ** 2 / counts
-        excess = np.maximum((squares + 2) / (np.bincount(cells, self._freedom) + 2), 1)[cells] - 1
+        is_uneven = bool(self._scatter()) and not fit.model.noise.is_absolute
+        own = (squares + 2) / (np.bincount(cells, self._freedom) + 2)
+        # One with small residuals counts for more only if the scatter is known to change.
+        excess = (own if is_uneven else np.maximum(own, 1))[cells] - 1
         variance = np.nan_to_num(left @ columns.T + (left * excess) @ left.T)
         values, axes = np.linalg.eigh((variance + variance.T) / 2)
         kept = values > _LEAST_VARIANCE_LEFT
@@ -122,7 +125,9 @@ class Diagnosis:
         if special.chdtrc(dof, statistic) < checks.LACK_OF_FIT.threshold and not fit.is_linear:
             # Round a curve that bends, scores need not be standard even if the model is right.
             usual = np.nan_to_num([scores(rows) for rows in self._simulated_rows()])
-            variances = np.maximum(usual.var(axis=0, ddof=1), 1) * (1 + 1 / _SIMULATED_SETS)
+            # The simulated sets have even scatter, so otherwise only their mean is of use.
+            variances = 1.0 if is_uneven else np.maximum(usual.var(axis=0, ddof=1), 1)
+            variances = variances * (1 + 1 / _SIMULATED_SETS)
             statistic = ((observed - usual.mean(axis=0)) ** 2 / variances).sum()
         return float(statistic), dof
 
