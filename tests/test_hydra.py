@@ -249,6 +249,8 @@ def test_nothing_that_was_chosen_is_dropped_without_a_word(cli, study):
     write({"lot/one.yaml": "size: 5", "lot/typo.yaml": "# @package global\nparameters: {k: 9}"})
     assert "nothing refers" in refusal(cli, study, "lot=one")
     assert "would be ignored" in refusal(cli, study, "lot=typo")
+    write({"site/slip.yaml": "wind: 1\nparamters: {k: 9}"})
+    assert "Did you mean 'parameters'" in refusal(cli, study, "site=slip")
     assert "is ${site.wind}" in refusal(cli, study, "parameters.u.min=0")
     write({"method/quick.yaml": "seed: 99", "model/double.yaml": "model: y = 2*u + k"})
     assert runner.run(study, method="quick").config["seed"] == 99

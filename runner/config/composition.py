@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from runner.config.bundled import EXPERIMENT
 from runner.config.groups import Groups, Layer
+from runner.config.keys.validate import ALL_KEYS
 from runner.config.overrides import merged, standard_key
 from runner.config.paths import beside, paths_in
 from runner.config.references import Place, escaped, named_places, overlap, unescaped
 from runner.config.written import Written, is_experiment_key, standard_keys
 from runner.config.yaml_text import MAX_BYTES
-from runner.errors import InputError
+from runner.errors import InputError, nearest_choice
 
 
 def check_is_unplaced(settings: Mapping[str, Any]) -> None:
@@ -42,11 +43,13 @@ def _is_misplaced(layer: Layer, named: set[Place]) -> bool:
     if is_experiment_key(package[0]):
         return written.package is None and package == (*written.settings,)[:1]
     inside = {each for each in named if overlap(package, each)}
-    lost = [
-        key
-        for key in filter(is_experiment_key, written.settings)
-        if not any(overlap((*package, key), each) for each in inside)
+    unused = [
+        key for key in written.settings if not any(overlap((*package, key), n) for n in inside)
     ]
+    for key in (each for each in unused if isinstance(written.settings[each], dict)):
+        if not is_experiment_key(key) and (meant := nearest_choice(key, ALL_KEYS)):
+            raise InputError(f"{written.path}: nothing refers to '{key}'. Did you mean '{meant}'?")
+    lost = [key for key in unused if is_experiment_key(key)]
     if not inside and written.package is None:
         return bool(lost)
     if lost := [key for key in lost if key not in ("name", "question")]:
