@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import stats
 
 from runner import InputError
-from runner.formula.calculus import derivative, linear_names
+from runner.formula.calculus import derivative, is_linear
 from runner.formula.functions import FUNCTIONS
 from runner.formula.program import evaluate
 from runner.formula.reducers import ALL_ROWS
@@ -127,8 +127,9 @@ def test_random_formulas_agree_with_python(text):
 
 
 def test_linear_parameters():
-    assert linear_names(bound("b + (t - b)/(1 + exp(k*x))", "btkx"), "btk") == ["b", "t"]
-    assert linear_names(bound("a*b*x + (x > c)", "abcx"), "abc") == ["a"]
+    curve, product = bound("b + (t - b)/(1 + exp(k*x))", "btkx"), bound("a*b*x + (x > c)", "abcx")
+    assert [is_linear(curve, list(each)) for each in ("b", "bt", "btk")] == [True, True, False]
+    assert [is_linear(product, list(each)) for each in ("a", "ab", "ac")] == [True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Exact derivatives, and which names a formula is linear in."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, lru_cache
 
@@ -74,15 +74,6 @@ def is_linear(root: Node, names: Collection[str]) -> bool:
         if not keeps_linearity:
             return False
     return True
-
-
-def linear_names(root: Node, candidates: Iterable[str]) -> list[str]:
-    """A set of the candidates in which the formula is jointly linear; earlier ones win."""
-    chosen: list[str] = []
-    for name in candidates:
-        if is_linear(root, [*chosen, name]):
-            chosen.append(name)
-    return chosen
 
 
 def linear_parts(root: Node, names: Collection[str]) -> list[Node]:

@@ -1,7 +1,7 @@
 """Sort a model's lines into what is fitted, what is defined and what is an ODE."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
@@ -9,19 +9,26 @@ from runner.config.keys.parameters import Parameter
 from runner.data.table import Table
 from runner.dynamics.system import TIME
 from runner.errors import InputError, located, suggestion
-from runner.formula.functions import ALIASES, FUNCTIONS
-from runner.formula.parse import SEVERAL, Equation, parse, parse_equation
+from runner.formula.parse import Equation, parse
 from runner.formula.tree import Node, number, substitute, variable, walk
-from runner.formula.user import UserFunction, picked
+from runner.formula.user import UserFunction
 from runner.model.drawn import drawn_formula
 from runner.model.labelled import ByLabel, label_settings, one_for_each_label
 from runner.model.library import LIBRARY, MAX_DEGREE, Curve, polynomial
+from runner.model.lines import (
+    RESULT,
+    one_result,
+    parse_lines,
+    present_value,
+    state_of,
+    stepped_state_of,
+)
 from runner.model.scope import Scope
 
 MAX_TERMS = 20_000
 # The model's value, in sigma and weights.
 FITTED = variable("`fitted`")
-_RESULT, _DRAWN = "`result`", "`drawn`"
+_DRAWN = "`drawn`"
 
 
 @dataclass(frozen=True)
@@ -45,57 +52,6 @@ class LibraryUse:
     argument: Node
     # What each of the curve's parameters stands for in this model.
     parameters: dict[str, Node]
-
-
-def parse_lines(lines: Iterable[str], scope: Scope | None = None) -> list[Equation]:
-    """A line that names several results becomes a line for each."""
-    with located("model"):
-        parsed = [parse_equation(line) for line in lines]
-    equations: list[Equation] = []
-    for left, right, text in parsed:
-        if left.op == "call" and left.value == SEVERAL:
-            # All of a line's results come from one call, with one generator.
-            count, right = number(len(left.args)), scope.with_own_streams(right) if scope else right
-            equations += [
-                Equation(name, Node("call", (right, number(place), count), _RESULT), text)
-                for place, name in enumerate(left.args)
-            ]
-        else:
-            equations.append(Equation(left, right, text))
-    return equations
-
-
-def _result(call: Node) -> Node:
-    results, place, count = call.args
-    if not isinstance(results.value, UserFunction):
-        raise InputError("several names on the left need one of your functions on the right.")
-    function = replace(results.value, outputs=int(count.value))
-    return picked(Node("user", results.args, function), int(place.value))
-
-
-def _stepped_state_of(left: Node) -> str | None:
-    """X, if this is X(t+1)."""
-    is_next = left.op == "call" and left.args in ((parse("t+1"),), (parse("1+t"),))
-    return left.value if is_next and left.value.lower() not in {*FUNCTIONS, *ALIASES} else None
-
-
-def _present_value(state: str, call: Node) -> Node:
-    if call.args != (TIME,):
-        raise InputError(
-            f"a recurrence can use only {state}, or {state}(t). For an earlier value, add a state "
-            f"that lags, as in before(t+1) = {state}."
-        )
-    return variable(state)
-
-
-def _state_of(left: Node) -> str | None:
-    """X, if this is dX/dt or d(X)/dt."""
-    if left.op != "divide" or left.args[1] is not variable("dt"):
-        return None
-    top = left.args[0]
-    if top.op == "call" and top.value == "d" and [arg.op for arg in top.args] == ["name"]:
-        return str(top.args[0].value)
-    return top.value[1:] if top.op == "name" and top.value.startswith("d") else None
 
 
 class Equations:
@@ -136,7 +92,7 @@ class Equations:
                     fixed = parameter.value
                     self._claim(name, variable(name) if fixed is None else number(fixed))
         self.scope.macros = {name: partial(self._library_call, name) for name in LIBRARY}
-        self.scope.macros |= {_RESULT: _result, _DRAWN: self._drawn_input}
+        self.scope.macros |= {RESULT: one_result, _DRAWN: self._drawn_input}
         with located("model"):
             self._bind(parse_lines(lines, self.scope))
         if is_fitted and self.scope.random_calls:
@@ -227,13 +183,13 @@ class Equations:
         self.scope.meanings[name] = meaning
 
     def _bind(self, equations: list[Equation]) -> None:
-        rates = [(state, line) for line in equations if (state := _state_of(line.left))]
-        steps = [(state, line) for line in equations if (state := _stepped_state_of(line.left))]
+        rates = [(state, line) for line in equations if (state := state_of(line.left))]
+        steps = [(state, line) for line in equations if (state := stepped_state_of(line.left))]
         if rates and steps:
             raise InputError("it can have ODEs or recurrences, but not both.")
         self.ode.is_recurrence, rates = bool(steps), rates or steps
         for state, _ in steps:
-            self.scope.macros[state] = partial(_present_value, state)
+            self.scope.macros[state] = partial(present_value, state)
         for state, _ in rates:
             self._claim(state, variable(state))
         if rates:

@@ -15,7 +15,8 @@ from runner.formula.calls import with_user_reducers
 from runner.formula.parse import parse
 from runner.formula.tree import Node
 from runner.formula.user import UserFunction
-from runner.model.equations import Equations, parse_lines
+from runner.model.equations import Equations
+from runner.model.lines import parse_lines
 from runner.model.rows import filtered
 from runner.results.upstream import Supplied
 

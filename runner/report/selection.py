@@ -24,7 +24,7 @@ from runner.results.record import Record
 
 # No drug is dosed above about 10 mM, so a smaller pEC50 shows other units.
 _LEAST_MOLAR_PEC50 = 2.0
-# A bias under this share of the standard error can be ignored (Efron and Tibshirani, 1993).
+# A bias under this share of the standard error adds only 3% to the estimate's whole error.
 _NOTABLE_BIAS = 0.25
 _MOST_QUANTITIES, _MOST_ANSWERS = 12, 6
 _LEADING = ("ec50", "ec50_ratio")
